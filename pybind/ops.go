@@ -16,12 +16,12 @@ func VariantSource(op, variant string) (string, error) { return ops.Source(op, v
 // it runs nothing and returns the size, so that the memory can come from torch's allocator.
 func submitOp(c *dispatch.Call, all []dispatch.Operand, out, workspace *Value) (int64, Pending, error) {
 	if kernel.ArgKind(workspace.Kind) == kernel.Array {
-		given, err := arrays(c.Op, named{"the workspace", workspace})
+		room, err := arrays(c.Op, named{"the workspace", workspace})
 		if err != nil {
 			return 0, 0, err
 		}
-		detach(given)
-		c.Workspace = &given[0].Tensor
+		detach(room)
+		c.Workspace = &room[0].Tensor
 	} else if all[0].Torch && c.GPU != nil && all[0].Device == c.GPU.Index() {
 		if bytes := c.WorkspaceBytes(c.Operands); bytes > 0 {
 			return bytes, 0, nil

@@ -54,15 +54,34 @@ func (v *Value) read(a *kernel.Arg) (err error) {
 	return err
 }
 
-// named is a parameter that must be an array.
+// named is a parameter that must be an array, unless it is optional and None.
 type named struct {
 	name  string
 	value *Value
 }
 
+// optional is a parameter that may be None, which leaves its operand empty. See given.
+func optional(name string, value *Value) named {
+	if kernel.ArgKind(value.Kind) == kernel.Null {
+		value = nil
+	}
+	return named{name, value}
+}
+
+// given returns nil for the operand of an optional parameter that was None.
+func given(o *dispatch.Operand) *dispatch.Operand {
+	if o.Name == "" {
+		return nil
+	}
+	return o
+}
+
 func arrays(op string, params ...named) ([]dispatch.Operand, error) {
 	operands := make([]dispatch.Operand, len(params))
 	for i, p := range params {
+		if p.value == nil {
+			continue
+		}
 		var a kernel.Arg
 		if err := p.value.read(&a); err != nil {
 			return nil, err

@@ -29,6 +29,8 @@ type Operand struct {
 	ReadOnly bool
 	// Read and Write say what the op does with it.
 	Read, Write bool
+	// Strided says that the kernel follows its strides, so that on the target it needs no dense copy.
+	Strided bool
 }
 
 // Request is the caller's choice of device and stream.
@@ -104,8 +106,13 @@ type Target struct {
 	Device device.Device
 	GPU    *cuda.Device // nil on the CPU
 	Stream device.Stream
-	// Workspace, if set, holds the dense copies of strided GPU operands in place of gogpu's pool.
+	// SpareBytes is scratch memory that the op plans to use. Inside Run it is at Spare, with unknown contents.
+	SpareBytes int64
+	Spare      uintptr
+	// Workspace, if set, holds that and the dense copies of strided GPU operands, in place of gogpu's pool.
 	Workspace *tensor.Tensor
+	// Precision names the op's arithmetic, as the hardware's limits do. Empty means float32.
+	Precision string
 
 	chosen bool // the caller chose the stream
 	unseen bool // queued work uses host memory

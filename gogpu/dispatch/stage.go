@@ -15,11 +15,13 @@ func padded(bytes int64) int64 { return (bytes + Alignment - 1) &^ (Alignment - 
 
 // Direct reports whether a kernel can use the operand where it is.
 func (t *Target) Direct(o *Operand) bool {
-	return o.Device == t.Device.Index() && o.Contiguous() && (o.DType == tensor.Opaque || int64(o.Ptr)&(o.ItemSize-1) == 0)
+	return o.Device == t.Device.Index() && (o.Strided || o.Contiguous()) &&
+		(o.DType == tensor.Opaque || int64(o.Ptr)&(o.ItemSize-1) == 0)
 }
 
-// WorkspaceBytes is the room for the dense copies of operands that are on the GPU but not direct.
-func (t *Target) WorkspaceBytes(operands []*Operand) (bytes int64) {
+// WorkspaceBytes is the room for the spare memory, and for the dense copies of operands that are on the GPU but not direct.
+func (t *Target) WorkspaceBytes(operands []*Operand) int64 {
+	bytes := padded(t.SpareBytes)
 	for _, o := range operands {
 		if o.Device != tensor.Host && !t.Direct(o) {
 			bytes += padded(o.Bytes())
@@ -56,7 +58,19 @@ func (t *Target) Alloc(bytes int64) (device.Buffer, error) {
 // Run calls launch with every operand dense and on the target. One that is not is replaced, for the
 // length of the call, by a copy, which is written back if the op writes it.
 func (t *Target) Run(ctx context.Context, operands []*Operand, launch func() error) error {
-	return t.Ordered(operands, func() error { return t.stage(ctx, operands, 0, launch) })
+	return t.Ordered(operands, func() error {
+		if t.Workspace != nil {
+			t.Spare = t.Workspace.Ptr
+		} else if t.SpareBytes > 0 {
+			spare, release, err := t.Scratch(t.SpareBytes)
+			if err != nil {
+				return err
+			}
+			defer release()
+			t.Spare = spare
+		}
+		return t.stage(ctx, operands, padded(t.SpareBytes), launch)
+	})
 }
 
 func (t *Target) stage(ctx context.Context, operands []*Operand, workspaceUsed int64, launch func() error) error {

@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -10,9 +11,9 @@ import (
 
 // Work is what an op must do at the least: its arithmetic, and one pass over its arrays.
 type Work struct {
-	Op           string
-	Device       int
-	Flops, Bytes float64
+	Op, Precision string
+	Device        int
+	Flops, Bytes  float64
 }
 
 // Launched is one kernel on a GPU's queue.
@@ -67,7 +68,8 @@ func (t *Tally) update(change func(*Record)) {
 // Count reports an op's work.
 func (t *Target) Count(flops, bytes float64) {
 	if tally := openTally.Load(); tally != nil {
-		tally.update(func(r *Record) { r.Works = append(r.Works, Work{t.Op, t.Device.Index(), flops, bytes}) })
+		work := Work{t.Op, cmp.Or(t.Precision, "float32"), t.Device.Index(), flops, bytes}
+		tally.update(func(r *Record) { r.Works = append(r.Works, work) })
 	}
 }
 

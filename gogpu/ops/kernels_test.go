@@ -75,8 +75,13 @@ func convBuilds(capability int) (builds []build) {
 	return builds
 }
 
-func allBuilds(capability int) []build {
-	builds := convBuilds(capability)
+// opBuilds lists the versions of each op's kernels. An op's own test file adds to it.
+var opBuilds = []func(capability int) []build{convBuilds}
+
+func allBuilds(capability int) (builds []build) {
+	for _, list := range opBuilds {
+		builds = append(builds, list(capability)...)
+	}
 	for _, key := range []dispatch.StridedKey{{Rank: 1, Word: 1}, {Rank: 3, Word: 16}, {Rank: tensor.MaxRank + 1, Word: 8, Wide: true}} {
 		builds = append(builds, buildOf(&dispatch.Strided, key, capability))
 	}
@@ -91,14 +96,14 @@ func allBuilds(capability int) []build {
 
 func TestEveryKernelFileHasABuild(t *testing.T) {
 	built := map[string]bool{}
-	for _, b := range allBuilds(80) {
+	for _, b := range allBuilds(90) {
 		built[b.file] = true
 	}
 	found := 0
 	testkit.Must(t, filepath.WalkDir("../../kernels", func(path string, _ os.DirEntry, err error) error {
 		if file := strings.TrimPrefix(path, "../../kernels/"); filepath.Ext(file) == ".cu" {
 			if found++; !built[file] {
-				t.Errorf("add %s to allBuilds", file)
+				t.Errorf("add %s to opBuilds", file)
 			}
 		}
 		return err

@@ -75,5 +75,7 @@ func (d *defines) dtype(name string, value tensor.DType) {
 		d.number("WITH_FP16", 1)
 	case tensor.BFloat16:
 		d.number("WITH_BF16", 1)
+	case tensor.Float8E4M3, tensor.Float8E5M2:
+		d.number("WITH_FP8", 1)
 	}
 }

@@ -11,12 +11,7 @@
 #define KW 3  // and columns
 #endif
 
-#ifdef WITH_FP16
-#include <cuda_fp16.h>
-#endif
-#ifdef WITH_BF16
-#include <cuda_bf16.h>
-#endif
+#include "common/types.cuh"
 
 // Sums are float32 for every type. Integers round to nearest and saturate, and NaN becomes 0.
 template <class Pixel> __device__ Pixel to_pixel(float v) { return Pixel(v); }

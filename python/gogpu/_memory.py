@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from gogpu._array import Array, Shape, allocate, dense_view, wrap
+from gogpu._dtypes import resolve
 from gogpu._interop import describe, is_tensor
 from gogpu._native import core
 from gogpu._placement import AUTO, Placement, device_index, placement
@@ -59,15 +62,16 @@ def _target(home: int, where: tuple[int, ...]) -> int:
     return home if home != HOST else stream_device if stream_device != AUTO else device_index(None)
 
 
-def result_like(x: Any, op: str, where: Placement) -> Any:
-    """An empty, dense result of x's kind, shape and type."""
+def result_like(x: Any, op: str, where: Placement, shape: Sequence[int] | None = None, dtype: str | None = None) -> Any:
+    """An empty, dense result of x's kind, and by default of its shape and type. `dtype` is a NumPy name."""
     if isinstance(x, np.ndarray):
-        return np.empty(x.shape, x.dtype)
+        return np.empty(x.shape if shape is None else shape, resolve(dtype) if dtype else x.dtype)
     if is_tensor(x) and not x.is_sparse:
-        return x.new_empty(x.shape)
+        return x.new_empty(x.shape if shape is None else shape, dtype=dtype and getattr(sys.modules["torch"], dtype))
     view, _ = describe(x, op)
     where = where or (AUTO,)
-    return allocate(view.shape, view.dtype, (view.device if where[0] == AUTO else where[0], *where[1:]))
+    where = (view.device if where[0] == AUTO else where[0], *where[1:])
+    return allocate(view.shape if shape is None else shape, dtype or view.dtype, where)
 
 
 def copy(x: Any, *, out: Any = None, device: Any = None, stream: Any = None) -> Any:

@@ -68,7 +68,7 @@ def observe(bound: Bound, guard: int = 0) -> Observation:
         host_arrays=bool(arrays_in(bound.args)) and home == HOST,
         flops=sum(work["flops"] for work in works) or None if counted else None,
         bytes=passed if arrays_in(bound.args) else sum(work["bytes"] for work in works) or None,
-        precision="float32" if counted else _precision(views),
+        precision=max(works, key=lambda work: work["flops"])["precision"] if counted else _precision(views),
         guarded=record["guarded"] > 0,
         breaches=record["breaches"],
         tally=tally,
