@@ -28,6 +28,28 @@ func CheckOut(op string, out, x *Operand) error {
 	return nil
 }
 
+// CheckOverlap refuses an out that shares memory with an input. With inPlace, the two may be the very same view.
+func CheckOverlap(op string, out, in *Operand, inPlace bool) error {
+	if !out.MayOverlap(&in.Tensor) {
+		return nil
+	}
+	if inPlace && out.Ptr == in.Ptr && out.ItemSize == in.ItemSize && slices.Equal(out.Shape, in.Shape) &&
+		(slices.Equal(out.Strides, in.Strides) || out.Contiguous() && in.Contiguous()) {
+		return nil
+	}
+	// Strided views may interleave without touching, and are safe anyway because they go through a copy.
+	copied := func(o *Operand) bool { return !o.Strided && !o.Contiguous() }
+	if out.Ptr != in.Ptr && (copied(out) || copied(in)) {
+		return nil
+	}
+	advice := "it cannot run in place"
+	if inPlace {
+		advice = "they must be the same view, or apart"
+	}
+	return fault.Value.Errorf("%s: %s overlaps %s (shapes %s and %s), and %s",
+		op, out.Name, in.Name, tensor.FormatShape(out.Shape), tensor.FormatShape(in.Shape), advice)
+}
+
 // PlanCopy plans a copy in any direction. With pinned memory and a chosen stream, it does not wait for the host side.
 func PlanCopy(op string, r Request, dst, src *Operand) (*Call, error) {
 	dst.Write, src.Read = true, true

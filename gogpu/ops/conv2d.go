@@ -67,9 +67,8 @@ func PlanConv2d(r dispatch.Request, x, weight, out *dispatch.Operand, o Conv2dOp
 		return nil, err
 	}
 	for _, in := range []*dispatch.Operand{x, weight} {
-		// Strided views may interleave without touching, and are safe anyway because they go through a copy.
-		if out.MayOverlap(&in.Tensor) && (out.Ptr == in.Ptr || out.Contiguous() && in.Contiguous()) {
-			return nil, fault.Value.Errorf("conv2d: out overlaps %s, and a filter cannot run in place", in.Name)
+		if err := dispatch.CheckOverlap("conv2d", out, in, false); err != nil {
+			return nil, err
 		}
 	}
 	if weight.Device == tensor.Host {
