@@ -27,6 +27,8 @@ from gogpu._magics import load_ipython_extension
 from gogpu._memory import MemoryStats, asarray, copy, empty, empty_cache, memory_stats, pinned_empty, zeros
 from gogpu._ops import source, variants
 from gogpu._ops.conv2d import conv2d
+from gogpu._ops.layer_norm import layer_norm
+from gogpu._ops.softmax import softmax
 from gogpu._streams import Event, Stream
 from gogpu._version import VERSION
 
@@ -78,6 +80,7 @@ __all__ = [
     "devices",
     "empty",
     "empty_cache",
+    "layer_norm",
     "load_ipython_extension",
     "memory_stats",
     "nvtx_range",
@@ -85,6 +88,7 @@ __all__ = [
     "profile",
     "roofline",
     "sanitize",
+    "softmax",
     "source",
     "sweep",
     "synchronize",
