@@ -28,6 +28,7 @@ from gogpu._memory import MemoryStats, asarray, copy, empty, empty_cache, memory
 from gogpu._ops import source, variants
 from gogpu._ops.conv2d import conv2d
 from gogpu._ops.layer_norm import layer_norm
+from gogpu._ops.matmul import linear, matmul
 from gogpu._ops.softmax import softmax
 from gogpu._streams import Event, Stream
 from gogpu._version import VERSION
@@ -81,7 +82,9 @@ __all__ = [
     "empty",
     "empty_cache",
     "layer_norm",
+    "linear",
     "load_ipython_extension",
+    "matmul",
     "memory_stats",
     "nvtx_range",
     "pinned_empty",

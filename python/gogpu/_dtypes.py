@@ -27,8 +27,8 @@ _TYPES: dict[str, tuple[int, int, str]] = {
 }
 
 _RECORD = 0
-_NAMES = list(_TYPES)
-_NUMBERS = {name: number for number, name in enumerate(_NAMES) if number != _RECORD}
+NAMES = list(_TYPES)
+_NUMBERS = {name: number for number, name in enumerate(NAMES) if number != _RECORD}
 
 
 def table() -> bytes:
@@ -43,7 +43,7 @@ def _named(name: str) -> np.dtype[Any]:
 
 
 def by_number(number: int) -> np.dtype[Any]:
-    return _named(_NAMES[number])
+    return _named(NAMES[number])
 
 
 @functools.lru_cache(maxsize=256)

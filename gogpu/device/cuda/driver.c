@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <stdio.h>
+#include <string.h>
 
 // gorgonia.org/cu calls cuInit from init(), and exits when that fails. The linker's --wrap sends
 // that call here, and gg_driver_open makes the real one.
@@ -27,7 +28,7 @@ static const char *const required[] = {
     NAME(cuModuleGetFunction), NAME(cuModuleGetGlobal), NAME(cuModuleLoadData),
     NAME(cuOccupancyMaxActiveBlocksPerMultiprocessor), NAME(cuPointerGetAttributes), NAME(cuStreamCreate),
     NAME(cuStreamIsCapturing), NAME(cuStreamQuery), NAME(cuStreamWaitEvent), NAME(cuStreamWaitValue32),
-    NAME(cuThreadExchangeStreamCaptureMode),
+    NAME(cuTensorMapEncodeTiled), NAME(cuThreadExchangeStreamCaptureMode),
 };
 
 int gg_driver_open(const char **detail) {
@@ -113,6 +114,20 @@ int gg_context_event(uintptr_t event, int record) {
 
 int gg_allow_shared(uintptr_t function, int bytes) {
   return cuFuncSetAttribute((CUfunction)function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes);
+}
+
+int gg_tensor_map(uintptr_t context, const gg_boxes *boxes, char *map) {
+  static const cuuint32_t every[4] = {1, 1, 1, 1};
+  _Alignas(128) CUtensorMap aligned;
+  int pushed;
+  CUresult result = push(context, &pushed);
+  if (result == CUDA_SUCCESS)
+    result = cuTensorMapEncodeTiled(&aligned, boxes->type, 4, (void *)boxes->ptr, boxes->shape, boxes->strides, boxes->box, every,
+                                    CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+                                    CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  pop(pushed);
+  memcpy(map, &aligned, sizeof aligned);
+  return result;
 }
 
 int gg_launch(uintptr_t context, uintptr_t function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,

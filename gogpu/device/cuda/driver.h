@@ -19,6 +19,10 @@ gg_value gg_locate(uintptr_t ptr);
 // Makes the whole context wait for an event, or records all its work in one. Drivers before 555 give CUDA_ERROR_NOT_SUPPORTED.
 int gg_context_event(uintptr_t event, int record);
 
+// An array of four axes, the innermost first, and the box in which it is copied. map takes sizeof(CUtensorMap) bytes.
+typedef struct { uintptr_t ptr; cuuint64_t shape[4], strides[3]; cuuint32_t box[4]; int type; } gg_boxes;
+int gg_tensor_map(uintptr_t context, const gg_boxes *boxes, char *map);
+
 int gg_allow_shared(uintptr_t function, int bytes);
 int gg_launch(uintptr_t context, uintptr_t function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,
               unsigned bz, unsigned shared, uintptr_t stream, char *values, const int32_t *offsets, int count);

@@ -1,0 +1,147 @@
+package ops
+
+import (
+	"fmt"
+
+	"gogpu/gogpu/compile"
+	"gogpu/gogpu/dispatch"
+	"gogpu/gogpu/fault"
+	"gogpu/gogpu/tensor"
+)
+
+type gemmRung int
+
+const (
+	gemmNaive gemmRung = iota
+	gemmTiled
+	gemmRegisters
+	gemmSkinny
+	gemmWMMA
+	gemmMMA
+	gemmWGMMA
+)
+
+var gemmVariants = []string{"naive", "tiled", "registers", "skinny", "wmma", "mma", "wgmma"}
+
+var (
+	gemmKernels []*dispatch.Builtin[gemmKey] // by rung
+	gemmGather  = gemmKernel("gather")
+)
+
+func gemmKernel(name string) *dispatch.Builtin[gemmKey] {
+	return &dispatch.Builtin[gemmKey]{File: "matmul/" + name + ".cu", Entry: "matmul_" + name, Defines: gemmKey.defines}
+}
+
+func init() {
+	for i, name := range gemmVariants {
+		gemmKernels = append(gemmKernels, gemmKernel(name))
+		ladders["matmul"] = append(ladders["matmul"], Rung{name, gemmKernels[i].File})
+	}
+	ladders["linear"] = ladders["matmul"]
+}
+
+// runs reports whether a GPU has the rung's instructions for a type. float32 stands for TF32 on the tensor cores.
+func (r gemmRung) runs(dtype tensor.DType, capability int) bool {
+	switch r {
+	case gemmWGMMA:
+		return capability == 90
+	case gemmMMA:
+		return capability >= 89 || capability >= 80 && !isFloat8(dtype)
+	case gemmWMMA:
+		return dtype == tensor.Float16 || dtype == tensor.Int8 || capability >= 80 && !isFloat8(dtype)
+	}
+	return true
+}
+
+// onGPU steps down to a rung that the GPU can run. The skinny rung is for its own shapes, and so is passed over.
+func (r gemmRung) onGPU(dtype tensor.DType, capability int) gemmRung {
+	for ; r >= gemmWMMA; r-- {
+		if r.runs(dtype, capability) {
+			return r
+		}
+		if r == gemmWMMA {
+			return gemmRegisters
+		}
+	}
+	return r
+}
+
+// chooseRung checks the variant on the CPU too, so that a script fails alike on both.
+func (g *gemm) chooseRung() error {
+	trueFloat32 := g.A.DType == tensor.Float32 && !g.tf32
+	switch {
+	case g.Variant != "":
+		i, err := choose(g.Name(), "variant", g.Variant, gemmVariants)
+		if err != nil {
+			return err
+		}
+		if g.rung = gemmRung(i); g.rung >= gemmWMMA && trueFloat32 {
+			return fault.Value.Errorf(`%s: the %s variant uses tensor cores, which round float32 factors to TF32: pass precision="tf32" to allow that`,
+				g.Name(), g.Variant)
+		}
+	case g.m*g.n <= 256 && g.k <= 32:
+		g.rung = gemmNaive // a batch of tiny matrices, where a tile would be nearly all padding
+	case min(g.m, g.n) == 1 || trueFloat32 && min(g.m, g.n) <= 16:
+		g.rung = gemmSkinny
+	case trueFloat32:
+		g.rung = gemmRegisters
+	default:
+		g.rung = gemmWGMMA
+	}
+	if g.k == 0 {
+		g.rung = gemmNaive // there is nothing to read, and a tensor map cannot say so
+	}
+	if g.GPU != nil {
+		g.rung = g.rung.onGPU(g.A.DType, g.GPU.Capability())
+	}
+	return nil
+}
+
+// gemmKey is all that a kernel is specialised on.
+type gemmKey struct {
+	a, b, out, bias            tensor.DType // Opaque for no bias
+	aAlongK, bAlongK           bool
+	addend, aligned            bool
+	activation, scaleA, scaleB uint8
+	tile                       gemmTile
+}
+
+func (k gemmKey) sumType() tensor.DType {
+	if k.a == tensor.Int8 {
+		return tensor.Int32
+	}
+	return tensor.Float32
+}
+
+var ptxNames = map[tensor.DType]string{
+	tensor.Float32: "tf32", tensor.Float16: "f16", tensor.BFloat16: "bf16", tensor.Float8E4M3: "e4m3", tensor.Float8E5M2: "e5m2", tensor.Int8: "s8",
+}
+
+func (k gemmKey) defines() []compile.Define {
+	d := defines{
+		{Name: "PLANNED"},
+		{Name: "PTX_K", Value: fmt.Sprintf(`"k%d"`, 32/k.a.Size())},
+		{Name: "PTX_FACTORS", Value: fmt.Sprintf(`"%s.%s"`, ptxNames[k.a], ptxNames[k.b])},
+	}
+	flag := func(name string, on bool) { d.number(name, map[bool]int{true: 1}[on]) }
+	d.number("ELEMENT_BYTES", int(k.a.Size()))
+	d.dtype("TA", k.a)
+	d.dtype("TB", k.b)
+	d.dtype("TOUT", k.out)
+	d.dtype("TSUM", k.sumType())
+	if k.a == tensor.Int8 {
+		flag("INTEGER", true)
+	}
+	if flag("BIAS", k.bias != tensor.Opaque); k.bias != tensor.Opaque {
+		d.dtype("TBIAS", k.bias)
+	}
+	flag("A_ALONG_K", k.aAlongK)
+	flag("B_ALONG_K", k.bAlongK)
+	flag("ADDEND", k.addend)
+	flag("ALIGNED", k.aligned)
+	d.number("ACTIVATION", int(k.activation))
+	d.number("SCALE_A", int(k.scaleA))
+	d.number("SCALE_B", int(k.scaleB))
+	k.tile.define(&d)
+	return d
+}

@@ -1,0 +1,199 @@
+// matmul, rung 7 of 7: the copy engine (TMA) feeds warpgroups that multiply straight from shared memory. It needs Hopper.
+//
+// A block stays on its SM and takes tile after tile. One thread, the producer, keeps a ring of slices full. The
+// consumers, of four warps each, multiply them and hand them back. Two blocks may form a cluster, in which each
+// fetches half of the factor that they share and delivers it to both.
+//
+// Its arguments are tensor maps, which only the driver can make: launch it through gogpu.matmul.
+
+#ifndef BM
+#define BM 128  // a block's tile
+#define BN 256
+#define CONSUMERS 2
+#define STAGES 4
+#define SLOTS 2      // see Writer
+#define CLUSTER_M 2  // blocks down and across a cluster. At most one of these is 2.
+#define CLUSTER_N 1
+#endif
+// Consumers split each tile, or with TAKE_TURNS have alternate tiles, so that one's epilogue hides behind the other's products.
+#ifndef TAKE_TURNS
+#define TAKE_TURNS 0
+#endif
+
+#include "matmul/tensor_cores.cuh"
+#include "matmul/wgmma_store.cuh"
+
+// A slice is made of boxes, each 64 lines by 128 bytes of k, which is four instructions deep.
+constexpr int DEPTH = 128 / ELEMENT_BYTES, STEPS = 4, BOX_BYTES = 64 * 128, STAGE_BYTES = (BM + BN) * 128;
+constexpr int CLUSTER = CLUSTER_M * CLUSTER_N, SHARERS = TAKE_TURNS ? 1 : CONSUMERS;
+constexpr int SLABS = BM / 64 / SHARERS;  // of 64 rows, for each consumer
+constexpr int SLOTS_AT = STAGES * STAGE_BYTES, BARRIERS_AT = SLOTS_AT + 4 * CONSUMERS * SLOTS * Writer::SLOT_BYTES;
+
+// A place in the ring. Each stage has a barrier that says it is full, and one that says it is empty.
+struct Ring {
+  unsigned base;
+  int stage = 0, phase = 0;
+
+  __device__ unsigned slice() const { return base + stage * STAGE_BYTES; }
+  __device__ Barrier full() const { return {base + BARRIERS_AT + 16 * stage}; }
+  __device__ Barrier empty() const { return {base + BARRIERS_AT + 16 * stage + 8}; }
+  __device__ void advance() {
+    if (++stage == STAGES) stage = 0, phase ^= 1;
+  }
+  __device__ void skip(unsigned count) { count += stage, phase ^= count / STAGES & 1, stage = count % STAGES; }
+
+  // Every producer in the cluster writes to this block's stage, so each must hear that it is free.
+  __device__ void release(int lane) const {
+    if (lane < CLUSTER) CLUSTER == 1 ? empty().arrive() : empty().arrive_in_block(lane);
+  }
+};
+
+// The blocks of a cluster go through the same list of patches, and each takes its own tile of every patch.
+struct Schedule {
+  const Problem& p;
+  unsigned index = blockIdx.x / CLUSTER, count = count_tiles<BM * CLUSTER_M, BN * CLUSTER_N>(p);
+
+  __device__ bool more() const { return index < count; }
+  __device__ Tile take() {
+    Tile tile = locate<BM * CLUSTER_M, BN * CLUSTER_N>(p, index);
+    tile.row += blockIdx.x % CLUSTER_M * BM, tile.column += blockIdx.x % CLUSTER_N * BN;
+    index += gridDim.x / CLUSTER;
+    return tile;
+  }
+};
+
+template <bool ALONG_K, int LINES, int BLOCKS>
+__device__ void load_slice(unsigned to, const TensorMap& map, const Factor& f, const Tile& tile, int first, int k, Barrier full) {
+  const int inner = f.inner ? tile.inner : 0, outer = f.outer ? tile.outer : 0;
+#pragma unroll
+  for (int i = 0; i < LINES / 64; i += BLOCKS) {
+    const int box = i + blockIdx.x % BLOCKS, line = first + 64 * box;
+    if (box < LINES / 64) load_box<BLOCKS>(to + box * BOX_BYTES, map, ALONG_K ? k : line, ALONG_K ? line : k, inner, outer, full);
+  }
+}
+
+__device__ inline void produce(const Problem& p, const TensorMap& a, const TensorMap& b, Ring ring) {
+  for (Schedule schedule{p}; schedule.more();) {
+    const Tile tile = schedule.take();
+    for (int k = tile.begin; k < tile.begin + tile.depth; k += DEPTH, ring.advance()) {
+      ring.empty().wait(ring.phase ^ 1);
+      ring.full().arrive_expecting(STAGE_BYTES);
+      load_slice<A_ALONG_K, BM, CLUSTER_N>(ring.slice(), a, p.a, tile, tile.row, k, ring.full());
+      load_slice<B_ALONG_K, BN, CLUSTER_M>(ring.slice() + BM * 128, b, p.b, tile, tile.column, k, ring.full());
+    }
+  }
+}
+
+// The distances between descriptors: of boxes, and of steps along k.
+constexpr int NEXT_BOX = BOX_BYTES / 16, NEXT_A = A_ALONG_K ? 2 : 128, NEXT_B = B_ALONG_K ? 2 : 128;
+
+// `issued` is called once the tensor cores have been given all of the tile.
+template <class Callback>
+__device__ void multiply(TSUM (&sums)[SLABS][BN / 2], Ring& ring, int slices, int first_slab, int lane, Callback issued) {
+#if PROMOTE
+  constexpr int WIDTH = BN > 192 ? 128 : BN;
+  for (auto& slab : sums)
+    for (TSUM& sum : slab) sum = 0;
+  for (int slice = 0; slice < slices; slice++, ring.advance()) {
+    ring.full().wait(ring.phase);
+    const auto a = describe(ring.slice() + first_slab * BOX_BYTES), b = describe(ring.slice() + BM * 128);
+#pragma unroll
+    for (int part = 0; part < SLABS * BN / WIDTH; part++) {
+      const int slab = part / (BN / WIDTH), left = part % (BN / WIDTH) * WIDTH;
+      TSUM fresh[WIDTH / 2];
+      begin_products();
+#pragma unroll
+      for (int step = 0; step < STEPS; step++)
+        start_product(fresh, a + slab * NEXT_BOX + step * NEXT_A, b + left / 64 * NEXT_BOX + step * NEXT_B, step);
+      commit_products();
+      wait_for_products<0>();
+      pin(fresh);
+      if (part == SLABS * BN / WIDTH - 1) ring.release(lane);
+#pragma unroll
+      for (int i = 0; i < WIDTH / 2; i++) sums[slab][left / 2 + i] += fresh[i];
+      pin(sums[slab]);
+    }
+  }
+  issued();
+#else
+  // One slice's products stay in flight while the slice before is handed back.
+  Ring before = ring;
+  for (int slice = 0; slice < slices; slice++, before = ring, ring.advance()) {
+    ring.full().wait(ring.phase);
+    const auto a = describe(ring.slice() + first_slab * BOX_BYTES), b = describe(ring.slice() + BM * 128);
+    begin_products();
+#pragma unroll
+    for (int step = 0; step < STEPS; step++) {
+#pragma unroll
+      for (int slab = 0; slab < SLABS; slab++)
+        start_product(sums[slab], a + slab * NEXT_BOX + step * NEXT_A, b + step * NEXT_B, slice | step);
+    }
+    commit_products();
+    wait_for_products<1>();
+    if (slice > 0) before.release(lane);
+  }
+  issued();
+  wait_for_products<0>();
+  for (auto& slab : sums) pin(slab);
+  before.release(lane);
+#endif
+}
+
+// Warps count from the first consumer's.
+__device__ inline void consume(const Problem& p, const TensorMap& map, TOUT* out, char* shared, Ring ring, int warp) {
+  const int consumer = warp / 4, lane = threadIdx.x % 32, first_slab = TAKE_TURNS ? 0 : consumer * SLABS;
+  Writer writer{p, map, out, shared + SLOTS_AT + warp * SLOTS * Writer::SLOT_BYTES, lane};
+  TSUM sums[SLABS][BN / 2];
+  Schedule schedule{p};
+  for (int turn = 0; schedule.more(); turn++) {
+    const Tile tile = schedule.take();
+    const int slices = (tile.depth + DEPTH - 1u) / DEPTH, top = tile.row + 64 * first_slab + 16 * (warp % 4);
+    if (TAKE_TURNS && turn % 2 != consumer) {
+      ring.skip(slices);
+      continue;
+    }
+    writer.prepare(tile, top, SLABS);
+    // A phase has one bit, so a consumer must not look at the ring until the other is done with it.
+    if (TAKE_TURNS && turn > 0) asm volatile("bar.sync %0, 256;" ::"r"(1 + consumer) : "memory");
+    multiply(sums, ring, slices, first_slab, lane, [&] {
+      if (TAKE_TURNS && schedule.more()) asm volatile("bar.arrive %0, 256;" ::"r"(2 - consumer) : "memory");
+    });
+#pragma unroll
+    for (int slab = 0; slab < SLABS; slab++) writer.write(sums[slab], tile, top + 64 * slab);
+  }
+  if (lane == 0) wait_for_stores<0>();
+}
+
+extern "C" __global__ void __launch_bounds__(128 * (1 + CONSUMERS), 1)
+#if CLUSTER_M * CLUSTER_N > 1
+    __cluster_dims__(CLUSTER)
+#endif
+        matmul_wgmma(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b,
+                     const __grid_constant__ TensorMap out_map, TOUT* out, const __grid_constant__ Problem p) {
+  extern __shared__ __align__(1024) char shared[];
+  const Ring ring{(unsigned)__cvta_generic_to_shared(shared)};
+  // The shuffle tells the compiler that a warp's lanes agree, so that descriptors stay in uniform registers.
+  const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0);
+  if (threadIdx.x == 0) prefetch(a), prefetch(b);
+  if (threadIdx.x == 32 && ALIGNED) prefetch(out_map);
+  if (threadIdx.x < STAGES) {
+    const Ring own{ring.base, (int)threadIdx.x};
+    own.full().init(1), own.empty().init(4 * SHARERS * CLUSTER);
+    if (CLUSTER > 1) asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+    publish_shared();
+  }
+  __syncthreads();
+  if (CLUSTER > 1) sync_cluster();
+
+  // Large tiles need more registers than an even share, and the producer's warpgroup has them to spare.
+  constexpr bool LEND = CONSUMERS == 2 && SLABS * BN * (1 + PROMOTE) > 128;
+  if (warp < 4) {
+    if (LEND) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+    if (threadIdx.x == 0) produce(p, a, b, ring);
+  } else {
+    if (LEND) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+    consume(p, out_map, out, shared, ring, warp - 4);
+  }
+  // The other block may still arrive at this one's barriers.
+  if (CLUSTER > 1) sync_cluster();
+}

@@ -1,0 +1,122 @@
+"""gogpu.matmul and gogpu.linear."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from gogpu import _dtypes
+from gogpu._interop import is_array
+from gogpu._memory import result_like
+from gogpu._native import core
+from gogpu._ops import workspace
+from gogpu._placement import Placement, active, placement
+
+Precision = Literal["float32", "tf32"] | None
+_Words = tuple[str, str, str, str]
+
+
+def matmul(
+    a: Any,
+    b: Any,
+    *,
+    alpha: float = 1,
+    beta: float = 0,
+    precision: Precision = None,
+    scale_a: Any = None,
+    scale_b: Any = None,
+    out_dtype: Any = None,
+    streams: int = 4,
+    out: Any = None,
+    variant: str | None = None,
+    device: Any = None,
+    stream: Any = None,
+) -> Any:
+    """`alpha * (a @ b) + beta * out`, with NumPy's rules for batches and vectors. Transposed views cost nothing.
+
+    The factors are float32, float16, bfloat16, fp8 or int8. Sums are float32, or int32 for int8, and float32
+    factors are rounded to TF32 only with `precision="tf32"`. `scale_a` and `scale_b` are numbers, or float32 arrays
+    with a single value or one for each row of `a` or column of `b`. 8-bit factors give float32, or int32 for plain
+    int8, and `out_dtype` chooses another type.
+
+    Two lists of arrays give a list of products, of any sizes, which share `streams` streams.
+    """
+    where = active.get() if stream is None and device is None else placement(device, stream)
+    words = (precision or "", "", "" if out_dtype is None else _name(out_dtype), variant or "")
+    if out is None and beta:
+        raise ValueError(f"matmul: beta scales what out holds, so beta={beta} needs out=")
+    if _is_list(a) or _is_list(b):
+        if scale_a is not None or scale_b is not None:
+            raise ValueError("matmul: lists of products take no scale_a or scale_b; alpha scales them all")
+        return _products(a, b, out, alpha, beta, words, streams, where)
+    return _product([a, b, out, None, None, scale_a, scale_b], False, alpha, beta, words, where)
+
+
+def linear(
+    x: Any,
+    weight: Any,
+    bias: Any = None,
+    *,
+    activation: Literal["relu", "gelu"] | None = None,
+    residual: Any = None,
+    precision: Precision = None,
+    scale_x: Any = None,
+    scale_weight: Any = None,
+    out_dtype: Any = None,
+    out: Any = None,
+    variant: str | None = None,
+    device: Any = None,
+    stream: Any = None,
+) -> Any:
+    """`activation(x @ weight.T + bias) + residual`, in one pass that rounds once.
+
+    `x` is (…, in), and `weight` is (out, in), as in torch. "gelu" is the exact one. `residual` has the result's shape
+    and type, and may be `out` itself. Types and scales are as for `matmul`, with a scale for each row of `weight`.
+    """
+    where = active.get() if stream is None and device is None else placement(device, stream)
+    words = (precision or "", activation or "", "" if out_dtype is None else _name(out_dtype), variant or "")
+    return _product([x, weight, out, bias, residual, scale_x, scale_weight], True, 1, 0, words, where)
+
+
+def _name(dtype: Any) -> str:
+    return _dtypes.resolve(dtype).name
+
+
+def _is_list(x: Any) -> bool:
+    """Nested lists of numbers are one array."""
+    return isinstance(x, (list, tuple)) and (not x or is_array(x[0]))
+
+
+def _result(arrays: Sequence[Any], linear: bool, alpha: float, words: _Words, where: Placement) -> Any:
+    dtype, *shape = core.product_result(arrays, linear, alpha, words)
+    return result_like(arrays[0], "linear" if linear else "matmul", where, shape, _dtypes.NAMES[dtype])
+
+
+def _product(arrays: list[Any], linear: bool, alpha: float, beta: float, words: _Words, where: Placement) -> Any:
+    if arrays[2] is None:
+        arrays[2] = _result(arrays, linear, alpha, words, where)
+    if needed := core.product(arrays, None, linear, alpha, beta, words, where):
+        core.product(arrays, workspace(arrays[0], needed), linear, alpha, beta, words, where)
+    return arrays[2]
+
+
+def _products(
+    a: Any, b: Any, out: Any, alpha: float, beta: float, words: _Words, streams: int, where: Placement
+) -> list[Any]:
+    given = {"a": a, "b": b} | ({} if out is None else {"out": out})
+    if not all(map(_is_list, given.values())) or len(set(map(len, given.values()))) > 1:
+        got = (f"{len(x)} in {name}" if _is_list(x) else f"no list for {name}" for name, x in given.items())
+        raise ValueError(f"matmul: expected lists of equally many arrays, got {' and '.join(got)}")
+    if not a:
+        return []
+    if out is None:
+        out = []
+        for i, pair in enumerate(zip(a, b, strict=True)):
+            try:
+                out.append(_result([*pair, None, None, None, None, None], False, alpha, words, where))
+            except (TypeError, ValueError) as error:
+                raise type(error)(f"{error}, at index {i} of the lists") from None
+    arrays = [x for three in zip(a, b, out, strict=True) for x in three]
+    if needed := core.products(arrays, None, alpha, beta, words, streams, where):
+        core.products(arrays, workspace(a[0], needed), alpha, beta, words, streams, where)
+    return list(out)
