@@ -31,57 +31,63 @@ constexpr bool THIN_ALONG_K = PICK(A_ALONG_K, B_ALONG_K), WIDE_ALONG_K = PICK(B_
 // side, and the others follow them along k. Along k a whole warp shares its lines, so that its loads are adjacent.
 constexpr int OWN = WIDE_ALONG_K ? (FEW > 2 ? 2 : 1) : RUN, DEEP = WIDE_ALONG_K ? RUN : 1;
 constexpr int SIDE = MANY / OWN, BEHIND = BLOCK / SIDE, LANES = WIDE_ALONG_K ? 1 : SIDE;
-constexpr int PARTS = BEHIND * LANES / 32;  // warps that share an output
+constexpr int STEP = BEHIND * DEEP, PARTS = BEHIND * LANES / 32;  // PARTS warps share an output
 static_assert(LANES <= 32 && PARTS >= 1, "the tile is too wide");
 
-extern "C" __global__ void __launch_bounds__(BLOCK)
-    matmul_skinny(const TA* __restrict__ a, const TB* __restrict__ b, TOUT* out, PROBLEM) {
-  DESCRIBE_PROBLEM;
-  const Tile tile = locate<BM, BN>(p, blockIdx.x);
-  const Factor thin_factor = PICK(p.a, p.b), wide_factor = PICK(p.b, p.a);
-  const Thin* thin = PICK(a, b) + tile.start(thin_factor);
-  const Wide* wide = PICK(b, a) + tile.start(wide_factor);
-  const int side = WIDE_ALONG_K ? threadIdx.x / BEHIND : threadIdx.x % SIDE;
-  const int behind = WIDE_ALONG_K ? threadIdx.x % BEHIND : threadIdx.x / SIDE;
+struct Lines {
+  const Thin* thin[FEW];
+  const Wide* wide[WIDE_ALONG_K ? OWN : 1];
+  Factor thin_factor, wide_factor;
 
-  // Lines beyond the edge repeat the last ones, and their sums are dropped.
-  const int first = PICK(tile.column, tile.row) + side * OWN, lines = PICK(p.n, p.m);
-  constexpr int LOADS = WIDE_ALONG_K ? OWN : 1;
-  TSUM sums[FEW][OWN] = {};
-  const int end = tile.begin + tile.depth;
-  for (int start = tile.begin + behind * DEEP; start < end; start += UNROLL * BEHIND * DEEP) {
-    Run<Wide, RUN> held[UNROLL][LOADS];
+  // Adds COUNT of the thread's steps, with all their loads of the wide factor started first.
+  template <int COUNT> __device__ void add(TSUM (&sums)[FEW][OWN], int k) const {
+    constexpr int LOADS = sizeof wide / sizeof *wide;
+    Run<Wide, RUN> held[COUNT][LOADS];
 #pragma unroll
-    for (int u = 0; u < UNROLL; u++) {
-      const int at = min(start + u * BEHIND * DEEP, end - DEEP);
+    for (int i = 0; i < COUNT * LOADS; i++)
+      held[i / LOADS][i % LOADS] = *(const Run<Wide, RUN>*)(wide[i % LOADS] + offset<WIDE_ALONG_K>(wide_factor, 0, k + i / LOADS * STEP));
 #pragma unroll
-      for (int j = 0; j < LOADS; j++) {
-        const int line = min(first + j, lines - (WIDE_ALONG_K ? 1 : RUN));
-        held[u][j] = *(const Run<Wide, RUN>*)(wide + offset<WIDE_ALONG_K>(wide_factor, line, at));
-      }
-    }
-#pragma unroll
-    for (int u = 0; u < UNROLL; u++) {
-      const bool inside = start + u * BEHIND * DEEP < end;
-      const int at = min(start + u * BEHIND * DEEP, end - DEEP);
+    for (int u = 0; u < COUNT; u++) {
 #pragma unroll
       for (int r = 0; r < FEW; r++) {
-        const int line = min(PICK(tile.row, tile.column) + r, PICK(p.m, p.n) - 1);
-        Run<Thin, THIN_RUN> factors[DEEP / THIN_RUN];
 #pragma unroll
-        for (int i = 0; i < DEEP; i += THIN_RUN)
-          factors[i / THIN_RUN] = *(const Run<Thin, THIN_RUN>*)(thin + offset<THIN_ALONG_K>(thin_factor, line, at + i));
+        for (int first = 0; first < DEEP; first += THIN_RUN) {
+          const auto few = *(const Run<Thin, THIN_RUN>*)(thin[r] + offset<THIN_ALONG_K>(thin_factor, 0, k + u * STEP + first));
 #pragma unroll
-        for (int i = 0; i < DEEP; i++) {
-#pragma unroll
-          for (int j = 0; j < OWN; j++) {
-            const Wide other = WIDE_ALONG_K ? held[u][j % LOADS].at[i] : held[u][0].at[j % RUN];
-            if (inside) sums[r][j] += widen(factors[i / THIN_RUN].at[i % THIN_RUN]) * widen(other);
+          for (int i = 0; i < THIN_RUN * OWN; i++) {
+            const int deep = i / OWN, line = i % OWN;
+            sums[r][line] += widen(few.at[deep]) * widen(held[u][line % LOADS].at[WIDE_ALONG_K ? first + deep : line]);
           }
         }
       }
     }
   }
+};
+
+extern "C" __global__ void __launch_bounds__(BLOCK, 1)
+    matmul_skinny(const TA* __restrict__ a, const TB* __restrict__ b, TOUT* out, PROBLEM) {
+  DESCRIBE_PROBLEM;
+  const Tile tile = locate<BM, BN>(p, blockIdx.x);
+  const int side = WIDE_ALONG_K ? threadIdx.x / BEHIND : threadIdx.x % SIDE;
+  const int behind = WIDE_ALONG_K ? threadIdx.x % BEHIND : threadIdx.x / SIDE;
+
+  // Lines beyond the edge repeat the last ones, and their sums are dropped.
+  Lines lines = {{}, {}, PICK(p.a, p.b), PICK(p.b, p.a)};
+  int next = PICK(tile.row, tile.column);
+  for (auto& line : lines.thin)
+    line = PICK(a, b) + tile.start(lines.thin_factor) + offset<THIN_ALONG_K>(lines.thin_factor, min(next++, PICK(p.m, p.n) - 1), 0);
+  next = PICK(tile.column, tile.row) + side * OWN;
+  const int last = PICK(p.n, p.m) - (WIDE_ALONG_K ? 1 : RUN);
+  for (auto& line : lines.wide)
+    line = PICK(b, a) + tile.start(lines.wide_factor) + offset<WIDE_ALONG_K>(lines.wide_factor, min(next++, last), 0);
+
+  TSUM sums[FEW][OWN] = {};
+  const int end = tile.begin + tile.depth;
+  int at = tile.begin + behind * DEEP;
+#pragma unroll 1
+  for (; at + (UNROLL - 1) * STEP < end; at += UNROLL * STEP) lines.add<UNROLL>(sums, at);
+#pragma unroll 2
+  for (; at < end; at += STEP) lines.add<1>(sums, at);
 
   __shared__ TSUM parts[PARTS][FEW * MANY];
 #pragma unroll

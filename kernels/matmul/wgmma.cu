@@ -75,6 +75,7 @@ __device__ void load_slice(unsigned to, const TensorMap& map, const Factor& f, c
 __device__ inline void produce(const Problem& p, const TensorMap& a, const TensorMap& b, Ring ring) {
   for (Schedule schedule{p}; schedule.more();) {
     const Tile tile = schedule.take();
+#pragma unroll 1
     for (int k = tile.begin; k < tile.begin + tile.depth; k += DEPTH, ring.advance()) {
       ring.empty().wait(ring.phase ^ 1);
       ring.full().arrive_expecting(STAGE_BYTES);
@@ -94,6 +95,7 @@ __device__ void multiply(TSUM (&sums)[SLABS][BN / 2], Ring& ring, int slices, in
   constexpr int WIDTH = BN > 192 ? 128 : BN;
   for (auto& slab : sums)
     for (TSUM& sum : slab) sum = 0;
+#pragma unroll 1
   for (int slice = 0; slice < slices; slice++, ring.advance()) {
     ring.full().wait(ring.phase);
     const auto a = describe(ring.slice() + first_slab * BOX_BYTES), b = describe(ring.slice() + BM * 128);
@@ -118,6 +120,7 @@ __device__ void multiply(TSUM (&sums)[SLABS][BN / 2], Ring& ring, int slices, in
 #else
   // One slice's products stay in flight while the slice before is handed back.
   Ring before = ring;
+#pragma unroll 1
   for (int slice = 0; slice < slices; slice++, before = ring, ring.advance()) {
     ring.full().wait(ring.phase);
     const auto a = describe(ring.slice() + first_slab * BOX_BYTES), b = describe(ring.slice() + BM * 128);
