@@ -49,6 +49,7 @@ type conv struct {
 	filters                     int64 // 1, or one for each channel
 	kh, kw                      int
 	border                      int
+	flipped                     bool // the filter is turned about its centre, as the gradient needs
 	rung                        *convRung
 	taps                        []float32 // the weights, when they are on the host
 	factors                     []float32 // the same, separated: for each filter, kw then kh
@@ -85,7 +86,17 @@ func PlanConv2d(r dispatch.Request, x, weight, out *dispatch.Operand, o Conv2dOp
 	return &c.Call, nil
 }
 
-func (c *conv) check(o Conv2dOptions) (err error) {
+func (c *conv) check(o Conv2dOptions) error {
+	if err := c.readProblem(o); err != nil {
+		return err
+	}
+	if err := dispatch.CheckOut("conv2d", c.out, c.x); err != nil {
+		return err
+	}
+	return dispatch.CheckWrites("conv2d", c.Operands)
+}
+
+func (c *conv) readProblem(o Conv2dOptions) (err error) {
 	x, w := c.x, c.weight
 	if !slices.Contains(convTypes, x.DType) {
 		return fault.Type.Errorf("conv2d: expected x to be uint8, uint16, float16, bfloat16 or float32, got %s", x.DType)
@@ -107,13 +118,15 @@ func (c *conv) check(o Conv2dOptions) (err error) {
 	if c.border, err = choose("conv2d", "border", o.Border, borders); err != nil {
 		return err
 	}
-	if err := c.readShape(o.Layout); err != nil {
-		return err
+	return c.readShape(o.Layout)
+}
+
+// before counts the taps before the centre, along a side of the filter.
+func (c *conv) before(side int) int64 {
+	if c.flipped {
+		side--
 	}
-	if err := dispatch.CheckOut("conv2d", c.out, x); err != nil {
-		return err
-	}
-	return dispatch.CheckWrites("conv2d", c.Operands)
+	return int64(side / 2)
 }
 
 var convTypes = []tensor.DType{tensor.Uint8, tensor.Uint16, tensor.Float16, tensor.BFloat16, tensor.Float32}

@@ -61,15 +61,15 @@ func (p *convPatch) line(row, channel int64) []float32 {
 	return p.ring[(row%int64(p.kh)*p.step+channel)*p.pitch:][:p.pitch]
 }
 
-func (p *convPatch) filterOf(all []float32, size int, plane, channel int64) []float32 {
-	return all[(plane*p.step+channel)%p.filters*int64(size):][:size]
+func (c *conv) filterOf(all []float32, size int, plane, channel int64) []float32 {
+	return all[(plane*c.step+channel)%c.filters*int64(size):][:size]
 }
 
 func (p *convPatch) filter(plane, top, bottom, left, right int64) {
 	n, kh := right-left, int64(p.kh)
 	sums := p.sums[:n]
 	for row := range bottom - top + kh - 1 {
-		p.readRow(row, plane, top+row-kh/2, left, right)
+		p.readRow(row, plane, top+row-p.before(p.kh), left, right)
 		first := row - kh + 1
 		if first < 0 {
 			continue
@@ -97,13 +97,14 @@ func (p *convPatch) filter(plane, top, bottom, left, right int64) {
 	}
 }
 
-func (p *convPatch) address(t *tensor.Tensor, plane, y, x int64) uintptr {
-	return t.At(((plane*p.height+y)*p.width + x) * p.step)
+func (c *conv) address(t *tensor.Tensor, plane, y, x int64) uintptr {
+	return t.At(((plane*c.height+y)*c.width + x) * c.step)
 }
 
 // readRow puts image row y, with its halo, in the ring. A separable filter's row pass happens here.
 func (p *convPatch) readRow(row, plane, y, left, right int64) {
-	begin, end := left-int64(p.kw/2), right+int64((p.kw-1)/2)
+	begin := left - p.before(p.kw)
+	end := begin + right - left + int64(p.kw) - 1
 	pixels := p.pixels[:(end-begin)*p.step]
 	if p.step == 1 {
 		pixels = p.line(row, 0)[:end-begin]

@@ -27,7 +27,7 @@ var convVariants []string
 
 func init() {
 	for _, r := range convRungs {
-		r.kernel = &dispatch.Builtin[convKey]{File: "conv2d/" + r.name + ".cu", Entry: "conv2d_" + r.name, Defines: convKey.defines}
+		r.kernel = convKernel(r.name)
 		ladders["conv2d"] = append(ladders["conv2d"], Rung{r.name, r.kernel.File})
 		convVariants = append(convVariants, r.name)
 	}
@@ -92,6 +92,7 @@ func (c *conv) byValue() int {
 type convKey struct {
 	dtype, weight tensor.DType
 	kh, kw        int
+	flipped       bool
 	// The rest is for the blocked rungs.
 	step, sets, byValue int
 	aligned             bool
@@ -104,6 +105,9 @@ func (k convKey) defines() []compile.Define {
 	d.dtype("WT", k.weight)
 	d.number("KH", k.kh)
 	d.number("KW", k.kw)
+	if k.flipped {
+		d.number("FLIPPED", 1)
+	}
 	if k.step == 0 {
 		return d
 	}
@@ -125,7 +129,7 @@ func (k convKey) defines() []compile.Define {
 }
 
 func (c *conv) key() convKey {
-	return convKey{dtype: c.x.DType, weight: c.weight.DType, kh: c.kh, kw: c.kw}
+	return convKey{dtype: c.x.DType, weight: c.weight.DType, kh: c.kh, kw: c.kw, flipped: c.flipped}
 }
 
 func (c *conv) launchNaive() error {

@@ -56,7 +56,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
   Tile tile(image);
   tile.load(x);
   for (unsigned i = tile.thread; i < SETS * KH * KW; i += THREADS)
-    filters[i / (KH * KW)][i / KW % KH][i % KW] = GAIN * float(weight[(long long)tile.plane_filter() * KH * KW + i]);
+    filters[i / (KH * KW)][i / KW % KH][i % KW] =
+        GAIN * float(weight[(long long)tile.plane_filter() * KH * KW + stored(i)]);
   tile.wait();
 
   float sums[R][V] = {};

@@ -26,11 +26,11 @@ extern "C" __global__ void conv2d_naive(const T* __restrict__ x, const WT* __res
       float sum = 0;
 #pragma unroll 1
       for (int ky = 0; ky < KH; ky++) {
-        const long long y = inside(row + ky - KH / 2, height, border);
+        const long long y = inside(row + ky - ABOVE, height, border);
         for (int kx = 0; kx < KW; kx++) {
-          const long long at = inside(column + kx - KW / 2, width, border);
+          const long long at = inside(column + kx - LEFT, width, border);
           const float value = y < 0 || at < 0 ? 0.f : float(x[((plane * height + y) * width + at) * step + channel]);
-          sum += float(filter[ky * KW + kx]) * value;
+          sum += float(filter[stored(ky * KW + kx)]) * value;
         }
       }
       out[(plane * height + row) * width * step + element] = to_pixel<T>(sum);

@@ -10,8 +10,16 @@
 #ifndef KW
 #define KW 3  // and columns
 #endif
+#ifndef FLIPPED
+#define FLIPPED 0  // 1 turns the filter half a circle about its centre, for the gradient
+#endif
 
 #include "common/types.cuh"
+
+// The taps above and to the left of the centre.
+constexpr int ABOVE = (KH - FLIPPED) / 2, LEFT = (KW - FLIPPED) / 2;
+// Where a tap lies among the stored filters.
+__device__ inline unsigned stored(unsigned tap) { return FLIPPED ? tap + KH * KW - 1 - 2 * (tap % (KH * KW)) : tap; }
 
 // Sums are float32 for every type. Integers round to nearest and saturate, and NaN becomes 0.
 template <class Pixel> __device__ Pixel to_pixel(float v) { return Pixel(v); }

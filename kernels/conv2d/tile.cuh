@@ -36,7 +36,7 @@ constexpr int SIZE = sizeof(T), CHUNK = 16 / SIZE, THREADS = TX * TY;
 constexpr int TILE_W = TX * V, TILE_H = TY * R, ROWS = TILE_H + KH - 1;
 // Tiles of unaligned rows overlap by a thread, so that each aligned store lies within one of them.
 constexpr int ADVANCE = ALIGNED ? TILE_W : TILE_W - V;
-constexpr int HALO_LEFT = KW / 2 * STEP, HALO_RIGHT = (KW - 1) / 2 * STEP;
+constexpr int HALO_LEFT = LEFT * STEP, HALO_RIGHT = (KW - 1 - LEFT) * STEP;
 constexpr int PAD = round_up(HALO_LEFT, CHUNK), PITCH = PAD + TILE_W + round_up(HALO_RIGHT, CHUNK);
 constexpr int WINDOW = HALO_LEFT + V + HALO_RIGHT;  // the inputs of one thread's row
 constexpr int BODY = TILE_W / CHUNK, HALO = (PITCH - TILE_W) / CHUNK;  // chunks in a row
@@ -162,7 +162,7 @@ struct Tile {
   const long long top = (image.first_band + blockIdx.y) * TILE_H, left = (long long)blockIdx.x * ADVANCE;
   // Of outputs, which are fewer in the last tiles.
   const int rows = min(image.height - top, (long long)TILE_H), columns = min(image.length - left, (long long)TILE_W);
-  const bool inner = top > KH / 2 && top - KH / 2 + ROWS < image.height;  // rows lie above and below its halo
+  const bool inner = top > ABOVE && top - ABOVE + ROWS < image.height;  // rows lie above and below its halo
   T* cursor;  // the last row stored
 
   __device__ explicit Tile(const Image& image) : image(image) {}
@@ -194,7 +194,7 @@ struct Tile {
     const int first = thread / ACROSS;
     T* to = tile_at(first, column);
     if (inner) {
-      const T* from = origin + (top - KH / 2 + first) * image.length + column;
+      const T* from = origin + (top - ABOVE + first) * image.length + column;
 #pragma unroll
       for (int row = 0; row < ROWS; row += DOWN, from += DOWN * image.length) {
         const bool wanted = row + DOWN <= ROWS || first + row < ROWS;
@@ -206,7 +206,7 @@ struct Tile {
     }
 #pragma unroll 1
     for (int row = first; row < rows + KH - 1; row += DOWN, to += DOWN * PITCH) {
-      const long long y = inside(top + row - KH / 2, image.height, image.border);
+      const long long y = inside(top + row - ABOVE, image.height, image.border);
       if (y < 0) *(uint4*)to = uint4{};
       else copy_chunk(to, origin + y * image.length + column);
     }
@@ -219,7 +219,7 @@ struct Tile {
     for (unsigned i = thread; i < (rows + KH - 1) * width; i += THREADS) {
       const int row = i / width, column = begin + i % width;
       const unsigned long long element = left + column + KW * STEP;  // shifted, so that division rounds down
-      const long long y = inside(top + row - KH / 2, image.height, image.border);
+      const long long y = inside(top + row - ABOVE, image.height, image.border);
       const long long at = inside((long long)(element / STEP) - KW, image.length / STEP, image.border);
       *tile_at(row, column) = y < 0 || at < 0 ? to_pixel<T>(0) : pixels[y * image.length + at * STEP + element % STEP];
     }

@@ -21,10 +21,10 @@ extern "C" __global__ void conv2d_tiled(const T* __restrict__ x, const WT* __res
   for (long long channel = blockIdx.z; channel < planes * step; channel += gridDim.z) {
     const long long origin = channel / step * height * width * step + channel % step;
     for (long long top = (long long)blockIdx.y * TILE; top < height; top += (long long)gridDim.y * TILE) {
-      for (int i = thread; i < KH * KW; i += threads) filter[i] = float(weight[channel % filters * KH * KW + i]);
+      for (int i = thread; i < KH * KW; i += threads) filter[i] = float(weight[channel % filters * KH * KW + stored(i)]);
       for (int i = thread; i < ROWS * COLUMNS; i += threads) {
-        const long long y = inside(top + i / COLUMNS - KH / 2, height, border);
-        const long long at = inside(left + i % COLUMNS - KW / 2, width, border);
+        const long long y = inside(top + i / COLUMNS - ABOVE, height, border);
+        const long long at = inside(left + i % COLUMNS - LEFT, width, border);
         tile[i / COLUMNS][i % COLUMNS] = y < 0 || at < 0 ? 0.f : float(x[origin + (y * width + at) * step]);
       }
       __syncthreads();

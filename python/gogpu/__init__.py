@@ -3,6 +3,9 @@
 Importing it starts neither Go nor CUDA, and does not import torch.
 """
 
+import importlib as _importlib
+import typing as _typing
+
 from gogpu._array import Array
 from gogpu._devices import Device, Status, devices, nvtx_range, synchronize
 from gogpu._errors import CompileError, CudaError, Error, ForkError, NoDeviceError, OutOfMemoryError
@@ -104,3 +107,12 @@ __all__ = [
 for _name in __all__:
     globals()[_name].__module__ = __name__
 del _name
+
+if _typing.TYPE_CHECKING:
+    from gogpu import torch as torch
+else:
+
+    def __getattr__(name: str) -> _typing.Any:
+        if name != "torch":
+            raise AttributeError(f"module 'gogpu' has no attribute {name!r}")
+        return _importlib.import_module("gogpu.torch")

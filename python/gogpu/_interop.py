@@ -103,8 +103,8 @@ def _read_torch(x: Any) -> View:
     torch = _torch()
     if x.requires_grad and torch.is_grad_enabled():
         raise ValueError(
-            "got a tensor that needs a gradient, which gogpu would drop: "
-            "pass tensor.detach(), or call under torch.no_grad()"
+            "got a tensor that needs a gradient, which gogpu would drop: use the ops of gogpu.torch, or "
+            "gogpu.torch.op for your own kernel. Or else pass tensor.detach(), or call under torch.no_grad()"
         )
     if x.layout != torch.strided or x.is_nested:
         raise Refused("a sparse or nested tensor; use tensor.to_dense()")

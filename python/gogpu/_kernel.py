@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +18,9 @@ from gogpu._report import Report, Table, format_bytes
 
 Sizes = int | Sequence[int]
 PathLike = str | os.PathLike[str]
+
+# Set while gogpu.torch.op runs a function on tensors without data, to learn the shapes of its results.
+shapes_only = ContextVar("gogpu shapes only", default=False)
 
 
 @dataclass(frozen=True, repr=False)
@@ -140,6 +144,8 @@ class Kernel:
         Give `grid` and `block`, or `threads`, which is rounded up to whole blocks. Each is a number or (x, y, z).
         Host arrays are uploaded, and copied back unless their parameter is const. With GPU arrays it does not wait.
         """
+        if shapes_only.get():
+            return
         where = active.get() if stream is None and device is None else placement(device, stream)
         core.launch(self._handle, args, grid, block, threads, shared_mem, where)
 

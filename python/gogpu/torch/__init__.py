@@ -1,0 +1,16 @@
+"""gogpu's ops, and your own kernels, as torch ops: with gradients, autocast, `torch.compile` and CUDA graphs."""
+
+try:
+    import torch as _torch
+except ModuleNotFoundError as error:
+    if error.name != "torch":
+        raise
+    raise ModuleNotFoundError("gogpu.torch needs torch 2.5 or later: pip install torch", name="torch") from None
+
+if tuple(map(int, _torch.__version__.split(".")[:2])) < (2, 5):
+    raise ImportError(f"gogpu.torch needs torch 2.5 or later, but found {_torch.__version__}")
+
+from gogpu.torch._conv2d import conv2d
+from gogpu.torch._user import op
+
+__all__ = ["conv2d", "op"]
