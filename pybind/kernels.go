@@ -85,12 +85,12 @@ func SetConstant(h Handle, name string, value *Value) (Pending, error) {
 	if err != nil {
 		return 0, err
 	}
-	o, err := arrays("set_constant", named{name, value})
-	if err != nil {
+	var a kernel.Arg
+	if err := value.read(&a); err != nil {
 		return 0, err
 	}
-	detach(o)
-	return job(func(ctx context.Context) error { return k.Source.SetConstant(ctx, name, &o[0]) }), nil
+	a.Array.Tensor, a.Array.Name = a.Array.Clone(), name // the job outlasts the value
+	return job(func(ctx context.Context) error { return k.Source.SetConstant(ctx, name, &a) }), nil
 }
 
 var spareLaunches = sync.Pool{New: func() any { return new(kernel.Launch) }}

@@ -3,6 +3,7 @@ package kernel
 
 import (
 	"context"
+	"encoding/binary"
 	"maps"
 	"regexp"
 	"slices"
@@ -179,7 +180,8 @@ func (u *unit) write(gpu *cuda.Device, module *cuda.Module, values map[string][]
 }
 
 // SetConstant fills the start of a __constant__ or __device__ variable, for every kernel of the source.
-func (s *Source) SetConstant(ctx context.Context, name string, value *dispatch.Operand) error {
+// A number is converted to the variable's type, as for a kernel's parameter.
+func (s *Source) SetConstant(ctx context.Context, name string, value *Arg) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !namePattern.MatchString(name) {
@@ -193,20 +195,12 @@ func (s *Source) SetConstant(ctx context.Context, name string, value *dispatch.O
 		}
 		return fault.Value.Errorf("set_constant: the source has no variable %s; it has %q", name, slices.Sorted(maps.Keys(all.variables)))
 	}
-	target := probed.symbols[name].Params[0]
-	switch {
-	case target.Const:
-		return fault.Value.Errorf("set_constant: %s is declared const, so the compiler may have used its first value", name)
-	case !accepts(target, value.DType):
-		return fault.Type.Errorf("set_constant: expected %s for %s, got %s", target.DType, name, value.DType)
-	case value.Bytes() > target.Size:
-		return fault.Value.Errorf("set_constant: %s holds %d bytes, got %d", name, target.Size, value.Bytes())
+	data, err := constantBytes(ctx, name, probed.symbols[name].Params[0], value)
+	if err != nil {
+		return err
 	}
-	err = dispatch.OnHost(ctx, "set_constant", value, func(dense *tensor.Tensor) error {
-		data, earlier := slices.Clone(tensor.Slice[byte](dense.Ptr, dense.Bytes())), s.constants[name]
-		s.constants[name] = append(data, earlier[min(len(data), len(earlier)):]...)
-		return nil
-	})
+	earlier := s.constants[name]
+	s.constants[name] = append(data, earlier[min(len(data), len(earlier)):]...)
 	for _, u := range s.units {
 		for gpu, module := range u.modules {
 			if err == nil {
@@ -218,4 +212,28 @@ func (s *Source) SetConstant(ctx context.Context, name string, value *dispatch.O
 		}
 	}
 	return err
+}
+
+func constantBytes(ctx context.Context, name string, target compile.Param, a *Arg) (data []byte, err error) {
+	switch value := &a.Array; {
+	case target.Const:
+		return nil, fault.Value.Errorf("set_constant: %s is declared const, so the compiler may have used its first value", name)
+	case a.Kind != Array && (target.DType == tensor.Opaque || target.Size != target.DType.Size()):
+		return nil, fault.Type.Errorf("set_constant: expected an array for %s, which is not a single number, got %v", name, a)
+	case a.Kind != Array:
+		target.Pointer = false
+		setter, args := Kernel{labels: []string{name}}, []Arg{*a}
+		setter.Name, setter.Params = "set_constant", []compile.Param{target}
+		err := setter.checkArgs(args)
+		return binary.LittleEndian.AppendUint64(nil, args[0].word)[:target.Size], err
+	case !accepts(target, value.DType):
+		return nil, fault.Type.Errorf("set_constant: expected %s for %s, got %s", target.DType, name, value.DType)
+	case value.Bytes() > target.Size:
+		return nil, fault.Value.Errorf("set_constant: %s holds %d bytes, got %d", name, target.Size, value.Bytes())
+	}
+	err = dispatch.OnHost(ctx, "set_constant", &a.Array, func(dense *tensor.Tensor) error {
+		data = slices.Clone(tensor.Slice[byte](dense.Ptr, dense.Bytes()))
+		return nil
+	})
+	return data, err
 }

@@ -16,7 +16,8 @@ from gogpu._lab.bench import Timing, bench
 from gogpu._lab.case import Case
 from gogpu._lab.ceilings import Ceilings, ceilings
 from gogpu._lab.check import Check, check
-from gogpu._lab.compare import Comparison, Comparisons, compare
+from gogpu._lab.compare import compare
+from gogpu._lab.comparison import Comparison, Comparisons
 from gogpu._lab.counters import Counters, counters
 from gogpu._lab.explain import Explanation
 from gogpu._lab.monitor import AccuracyMonitor

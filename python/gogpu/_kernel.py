@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -80,6 +81,11 @@ def _several(value: Any) -> tuple[Any, ...]:
     return (value,) if isinstance(value, (str, os.PathLike)) else tuple(value)
 
 
+def _size(constant: Any) -> float:
+    """A number fills its whole variable."""
+    return getattr(constant, "nbytes", sys.maxsize)
+
+
 def traceable(source: str) -> str:
     """In sanitize's child, saves a source and gives it a file name of its own, so that a finding can quote its line."""
     if not (folder := os.environ.get("_GOGPU_SOURCES")):
@@ -122,7 +128,7 @@ class Kernel:
         self._options: dict[str, Any] = {"defines": macros, "options": flags, "include_dirs": folders, "arch": arch}
         self._siblings: dict[str, Kernel] = {}
         # What set_constant has written, for copies in a child process. Siblings share the list.
-        self._constants: list[tuple[str, np.ndarray[Any, Any]]] = []
+        self._constants: list[tuple[str, Any]] = []
         pairs = [text for pair in macros.items() for text in pair]
         self._take(core.compile_kernel(traceable(source), name or "", pairs, flags, folders, arch or ""))
 
@@ -215,11 +221,11 @@ class Kernel:
     def set_constant(self, name: str, value: Any) -> None:
         """Fills a `__constant__` or `__device__` variable from an array, for all kernels of the source.
 
-        It waits for the GPU. A shorter array fills the start.
+        It waits for the GPU. A shorter array fills the start. A variable that is one number takes a Python number too.
         """
         core.set_constant(self._handle, name, np.asarray(value) if isinstance(value, np.generic) else value)
-        kept = np.array(asarray(value, "cpu").numpy())
-        self._constants[:] = [(n, old) for n, old in self._constants if n != name or old.nbytes > kept.nbytes]
+        kept = value if isinstance(value, (int, float)) else np.array(asarray(value, "cpu").numpy())
+        self._constants[:] = [(n, old) for n, old in self._constants if n != name or _size(old) > _size(kept)]
         self._constants.append((name, kept))
 
     def __getstate__(self) -> dict[str, Any]:

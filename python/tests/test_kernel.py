@@ -21,6 +21,8 @@ SEVERAL = """
 struct Particle { double mass; int id; };
 enum Mode : unsigned char { OFF, ON };
 __constant__ float taps[4];
+__constant__ short count;
+__constant__ int2 pair;
 __constant__ const int fixed[2] = {1, 2};
 extern "C" __global__ void plain(float* x) { *x = taps[threadIdx.x] + fixed[threadIdx.x]; }
 __global__ void records(Particle* all, Particle one) {}
@@ -336,12 +338,29 @@ def test_launch_bounds_are_checked(several):
         ("absent", X[:4], ValueError, "no variable absent.*taps"),
         ("taps", X, ValueError, "holds 16 bytes, got 32"),
         ("taps", np.ones(2), TypeError, "expected float32"),
+        ("taps", 2.0, TypeError, "an array for taps, which is not a single number, got the float 2"),
+        ("pair", 2, TypeError, "an array for pair"),
+        ("count", 2.0, TypeError, "expected an integer for count"),
+        ("count", 1 << 15, ValueError, "from -32768 to 32767 for count"),
+        ("count", None, TypeError, "got None"),
         ("fixed", np.ones(2, "int32"), ValueError, "declared const"),
     ],
 )
 def test_bad_constants(several, name, value, error, words):
     with pytest.raises(error, match=words):
         several.set_constant(name, value)
+
+
+def test_a_number_takes_its_variables_type():
+    k = gogpu.Kernel("""
+    __constant__ float gain; __device__ short offset; __constant__ double scale[1];
+    __global__ void read(double* x) { *x = (gain + offset) * scale[0]; }""")
+    for name, value in (("gain", 7.0), ("gain", 2), ("offset", -5), ("scale", 0.1)):
+        k.set_constant(name, value)
+    assert k._constants == [("gain", 2), ("offset", -5), ("scale", 0.1)]
+    if gogpu.devices():
+        k(x := np.zeros(1), threads=1)
+        assert x[0] == -3 * 0.1
 
 
 @pytest.mark.parametrize("variant", ["naive", "tiled", "blocked", "separable"])

@@ -419,3 +419,27 @@ def test_each_watch_has_a_name_in_the_trend_and_beside_its_plot(monitor):
     ax = trend.plot(Figure().subplots())
     ax.figure.draw_without_rendering()
     assert ax.get_legend().get_window_extent().x0 >= ax.get_window_extent().x1
+
+
+def test_a_python_float_is_as_precise_as_its_inputs(monitor):
+    x = torch.rand(1000, generator=torch.Generator().manual_seed(0))
+    monitor.watch(lambda x: x.sum().item(), lambda x: x.double().sum().item())(x)
+    monitor.watch(lambda x: (x.sum() * 1.001).item(), lambda x: x.double().sum().item())(x)
+    monitor.watch(lambda x: x.float().sum().item(), lambda x: x.sum().item())(x.double())
+    assert statuses(monitor) == ["right", "wrong", "wrong"]
+
+
+def test_written_arrays_count_beside_a_result(monitor, device):
+    def step(rate):
+        def update(x, *, total, scratch):
+            total += rate * x
+            scratch += rate != 1
+            return x.sum()
+
+        return update
+
+    for rate in (1, 1.00000001, 2):  # the second also writes where the reference does not
+        x, total, scratch = torch.ones(3, 8, device=device)
+        monitor.watch(step(rate), step(1), inplace=["total", "scratch"])(x, total=total, scratch=scratch)
+    assert statuses(monitor) == ["right", "right", "wrong"]
+    assert monitor.history[2].problem.startswith("in an argument that it writes, 8 of 8 elements differ")

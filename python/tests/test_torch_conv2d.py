@@ -71,7 +71,9 @@ def test_the_largest_filter_and_the_seams_of_patches():
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(("shape", "each"), [((1500, 3, 5, 8), True), ((1, 66000, 2, 8), True), ((70, 1, 2100, 8), False)])
+@pytest.mark.parametrize(
+    ("shape", "each"), [((1500, 3, 5, 8), True), ((1, 66000, 2, 8), True), ((70, 1, 2100, 8), False)]
+)
 def test_more_work_than_blocks(shape, each):
     check("cuda", shape, (3, 3), "reflect", False, each)
 

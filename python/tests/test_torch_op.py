@@ -191,7 +191,7 @@ def test_a_forward_that_needs_data_needs_a_fake():
         sums = op(lambda x: opaque(lambda x: x.sum(0), x), **options)
         return torch.compile(sums, backend="aot_eager", fullgraph=True)(torch.ones(2, 3))
 
-    with pytest.raises(Exception, match="give gogpu.torch.op a fake="):
+    with pytest.raises(Exception, match=r"give gogpu\.torch\.op a fake="):
         compiled()
     assert compiled(fake=lambda x: x.new_empty(x.shape[1:])).tolist() == [2, 2, 2]
     with pytest.raises(ValueError, match=r"forward returned torch.float32 of shape \(3,\), but fake .* \(2, 3\)"):

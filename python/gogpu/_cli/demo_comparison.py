@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from gogpu import _peers
 from gogpu._cli.photo import Pixels
 from gogpu._lab.case import Case
-from gogpu._lab.compare import Comparison, compare
+from gogpu._lab.compare import compare
+from gogpu._lab.comparison import Comparison
 from gogpu._memory import asarray
 from gogpu._ops.conv2d import conv2d
 from gogpu._placement import device_index

@@ -16,7 +16,7 @@ from typing import Any
 from gogpu._cli.output import CommandError, one_line
 from gogpu._devices import devices
 from gogpu._errors import NoDeviceError
-from gogpu._lab.compare import Comparison, Comparisons
+from gogpu._lab.comparison import Comparison, Comparisons
 from gogpu._workloads.runner import Row
 from gogpu._workloads.workload import Times, Workload
 

@@ -116,10 +116,11 @@ def check_cases(
     tolerance: Tolerance,
     scrutiny: Scrutiny,
     baseline: Case | None = None,
+    trial_type: type[Trial] = Trial,
 ) -> dict[str, Check]:
     """`baseline` is the callable whose own error is shown, if that is not the reference."""
     with buffers_kept(case.fn for case in (*cases.values(), reference, baseline or reference)):
-        results = _run_trials(cases, reference, arguments, tolerance, scrutiny, baseline)
+        results = _run_trials(cases, reference, arguments, tolerance, scrutiny, baseline, trial_type)
     if arguments.variable:
         return results
     note = "only floating arrays are varied: to catch a remembered result, make args a function of a seed"
@@ -138,6 +139,7 @@ def _run_trials(
     tolerance: Tolerance,
     scrutiny: Scrutiny,
     baseline: Case | None,
+    trial_type: type[Trial],
 ) -> dict[str, Check]:
     results: dict[str, Check] = {}
     written = [i for case in (reference, *cases.values()) for i in positions(case.inplace)]
@@ -153,7 +155,9 @@ def _run_trials(
         trial = None
         for name in names:
             try:
-                trial = trial or Trial(reference, arguments, tolerance, scrutiny.float64, None if seed else baseline)
+                trial = trial or trial_type(
+                    reference, arguments, tolerance, scrutiny.float64, None if seed else baseline
+                )
                 results[name] = _examine(trial, cases[name], seed, scrutiny, results.get(name))
             except refusals as error:
                 kind = "independently varied" if jittered else "scaled"

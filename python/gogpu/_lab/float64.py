@@ -15,7 +15,7 @@ from gogpu._errors import CudaError
 from gogpu._interop import is_tensor
 from gogpu._lab.arrays import map_arrays, view_of
 from gogpu._lab.case import Case
-from gogpu._lab.modules import is_module
+from gogpu._lab.modules import Wrapper, is_module
 from gogpu._lab.run import run_case
 from gogpu._memory import asarray
 
@@ -35,15 +35,21 @@ def _is_compiled(fn: Any) -> bool:
     return hasattr(fn, "_torchdynamo_orig_callable") or hasattr(fn, "_orig_mod")
 
 
+def _for_float64(fn: Any) -> Any:
+    if isinstance(fn, Wrapper):
+        return dataclasses.replace(fn, fn=_for_float64(fn.fn))
+    if _is_compiled(fn):
+        raise TypeError("a compiled function is left alone")
+    return copy.deepcopy(fn).double() if is_module(fn) else fn
+
+
 def in_float64(reference: Case, values: tuple[Any, ...]) -> list[Any]:
     """The reference's outputs on widened arguments, or none if it does not take them."""
     try:
         wide = map_arrays(_widened, values)
-        if wide is values or _is_compiled(reference.fn):
+        if wide is values:
             return []
-        if is_module(reference.fn):
-            module: Any = copy.deepcopy(reference.fn)
-            reference = dataclasses.replace(reference, fn=module.double())
+        reference = dataclasses.replace(reference, fn=_for_float64(reference.fn))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             return run_case(reference, wide, "reference", watch_inputs=False).results

@@ -2,10 +2,18 @@
 
 from __future__ import annotations
 
+import dataclasses
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
+
+
+@dataclasses.dataclass
+class Wrapper:
+    """A callable of the lab's own around the caller's, which may be a module."""
+
+    fn: Any
 
 
 def is_module(fn: Any) -> bool:
@@ -22,6 +30,11 @@ def _plain(tensors: Iterable[Any]) -> list[Any]:
     torch = sys.modules["torch"]
     plain = (x for x in tensors if type(x) in (torch.Tensor, torch.nn.Parameter))
     return [x for x in plain if x.layout == torch.strided and not (x.is_meta or x.is_quantized)]
+
+
+def parameters_of(fn: Any) -> dict[str, Any]:
+    """By the names that they have whether or not the module is compiled."""
+    return {name.replace("_orig_mod.", ""): x for name, x in fn.named_parameters()} if is_module(fn) else {}
 
 
 def weights_of(fn: Any) -> list[Any]:

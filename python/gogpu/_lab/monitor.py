@@ -53,15 +53,14 @@ class _Watch:
         try:
             if call.failure:
                 raise call.failure
-            shapes, results = shapes_of(call), self.judge.results(call)
-            if not all(results) and call.weights != self.weights():
+            shapes, verdicts = shapes_of(call), self.judge.verdicts(call)
+            if not all(result for result, _ in verdicts) and call.weights != self.weights():
                 return None
         except Abandoned:
             raise
         except BaseException as error:  # even sys.exit() in a reference must not end the checks
             return AccuracyRecord(False, "failed", self.name, call.number, call.time, shapes, _words(error))
-        place, worst = max(enumerate(results), key=lambda pair: (not pair[1].ok, error_of(pair[1])))
-        problem = f"result {place}: {worst.problem}" if worst.problem and len(results) > 1 else worst.problem
+        worst, problem = max(verdicts, key=lambda pair: (not pair[0].ok, error_of(pair[0])))
         return AccuracyRecord(
             *(worst.ok, "right" if worst.ok else "wrong", self.name, call.number, call.time, shapes, problem),
             *(error_of(worst), worst.max_abs, worst.max_rel, worst.rms, worst.mismatches),

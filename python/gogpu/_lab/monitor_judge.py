@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import sys
 import threading
@@ -14,10 +15,12 @@ from gogpu import _dtypes
 from gogpu._lab.accuracy import Accuracy, Tolerance
 from gogpu._lab.arrays import arrays_in, bare, leaves, signature, view_of
 from gogpu._lab.case import Variation
+from gogpu._lab.judging import Judging, Outcome
 from gogpu._lab.monitor_snapshot import gpu_streams, is_cupy, snapshot
-from gogpu._lab.results import gives_only, judge_result, responds_smoothly, results_of, wrong_form
+from gogpu._lab.results import gives_only, results_of
 from gogpu._native import core
 from gogpu._streams import Stream
+from gogpu._view import View
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 Written = tuple[int | str, ...]
@@ -32,7 +35,7 @@ class Call:
     number: int
     time: float
     arguments: Arguments = ((), {})
-    output: Any = None
+    output: tuple[Any, list[Any]] = (None, [])  # as output_of gives it
     failure: Exception | None = None  # of the copying
     events: list[Any] = field(default_factory=list)  # after which the copies are ready
     autocasts: dict[str, Any] = field(default_factory=dict)
@@ -40,14 +43,18 @@ class Call:
     bytes: int = 0
 
 
-def output_of(returned: Any, arguments: Arguments, inplace: Written) -> Any:
-    """What a call gave: its return value, or the written arguments if it returned nothing else."""
+def _written(arguments: Arguments, inplace: Written) -> list[Any]:
     args, kwargs = arguments
-    written = [
+    return [
         kwargs.get(key) if isinstance(key, str) else args[key] if -len(args) <= key < len(args) else None
         for key in inplace
     ]
-    return written if gives_only(returned, arrays_in(written)) else returned
+
+
+def output_of(returned: Any, arguments: Arguments, inplace: Written) -> tuple[Any, list[Any]]:
+    """A call's return value and the arrays that it may write beside it. If it returned nothing else, those are it."""
+    written = _written(arguments, inplace)
+    return (written, []) if gives_only(returned, arrays_in(written)) else (returned, [x for x, _ in _numeric(written)])
 
 
 def _own_stream(gpu: int, cupy: bool) -> Any:
@@ -101,44 +108,40 @@ class Judge:
     inplace: Written
     tolerance: Tolerance
 
-    def _expected(self, arguments: Arguments) -> tuple[list[tuple[str, ...]], list[Any]]:
-        returned = self.reference(*arguments[0], **arguments[1])
-        return results_of(output_of(returned, arguments, self.inplace), "reference")
+    def expected(self, arguments: Arguments, inputs: list[View]) -> Outcome:
+        # The reference may write to its arguments, or return a buffer that it fills again.
+        args, kwargs = arguments = snapshot(arguments)
+        output, written = snapshot(output_of(self.reference(*args, **kwargs), arguments, self.inplace))
+        keys, outputs = results_of(output, "reference", inputs)
+        return Outcome(outputs, keys, written)
 
-    def _moved(self, arguments: Arguments, expected: list[Any], how: Variation) -> list[Any] | None:
-        """The reference's results when the inputs move by a rounding error. As in `check`, they excuse cancellation."""
-        for place, (x, view) in enumerate(_numeric(arguments)):
+    def verdicts(self, call: Call) -> list[tuple[Accuracy, str | None]]:
+        """The accuracy of each result of a call, with the words for what is wrong."""
+        with _beside(call):
+            inputs = [view for _, view in _numeric(call.arguments)]
+            keys, outputs = results_of(call.output[0], "function", inputs)
+            return _CallJudging(self, call.arguments, inputs).verdicts(Outcome(outputs, keys, call.output[1]), [])
+
+
+class _CallJudging(Judging):
+    """It has no float64 run, for which a live module would have to be copied while it is in use."""
+
+    def __init__(self, judge: Judge, arguments: Arguments, inputs: list[View]) -> None:
+        super().__init__(judge.expected(arguments, inputs), inputs, judge.tolerance)
+        self._rules, self._arguments = judge, arguments
+
+    def _unwritten(self) -> list[Any]:
+        return [x for x, _ in _numeric(_written(self._arguments, self._rules.inplace))]
+
+    def _moved(self, *moves: Variation) -> list[Any]:
+        moved = snapshot(self._arguments)
+        for how, (place, (x, view)) in itertools.product(moves, enumerate(_numeric(moved))):
             if _dtypes.is_float(view.dtype):
                 core.vary(bare(x), bare(x), how, place)
         try:
-            moved: list[Any] = snapshot(self._expected(snapshot(arguments))[1])
+            return self._rules.expected(moved, self._inputs).results
         except Exception:  # it needs exact values, and so gives no excuse
-            return None
-        return moved if [view_of(x).shape for x in moved] == [view_of(x).shape for x in expected] else None
-
-    def _nudged(self, arguments: Arguments, expected: list[Any]) -> list[Any] | None:
-        nudged, pushed = (self._moved(arguments, expected, how) for how in (Variation.NUDGE, Variation.PUSH))
-        if nudged is None or pushed is None:
-            return None
-        return [each[1] if responds_smoothly(*each) else None for each in zip(expected, nudged, pushed, strict=True)]
-
-    def results(self, call: Call) -> list[Accuracy]:
-        """The accuracy of each result of a call."""
-        with _beside(call):
-            keys, actual = results_of(call.output, "function")
-            # The reference may write to its arguments, or return a buffer that it fills again.
-            expected_keys, expected = snapshot(self._expected(snapshot(call.arguments)))
-            if keys != expected_keys:
-                return [wrong_form(keys, expected_keys)]
-            inputs, pairs = [view for _, view in _numeric(call.arguments)], list(zip(actual, expected, strict=True))
-            results = [judge_result(*pair, inputs, self.tolerance) for pair in pairs]
-            excusable = any(each.worst_index is not None and each.mismatches > each.non_finite for each in results)
-            if excusable and self.tolerance.atol is None and (moved := self._nudged(call.arguments, expected)):
-                results = [
-                    judge_result(*pair, inputs, self.tolerance, nudged)
-                    for pair, nudged in zip(pairs, moved, strict=True)
-                ]
-            return results
+            return []
 
 
 def shapes_of(call: Call) -> str:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from gogpu._lab.bench import Timing
 from gogpu._lab.ceilings import Ceilings, ceilings
-from gogpu._lab.compare import Comparison, Comparisons
+from gogpu._lab.comparison import Comparison, Comparisons
 from gogpu._report import format_flops, format_ms, three_digits
 
 _MARKERS = "osD^vP"

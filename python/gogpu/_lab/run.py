@@ -8,23 +8,18 @@ from typing import Any
 from gogpu._devices import synchronize
 from gogpu._lab.arrays import arrays_in, bare, fingerprint, view_of
 from gogpu._lab.case import Bound, Case
+from gogpu._lab.judging import Outcome
 from gogpu._lab.observe import Observation, observe
-from gogpu._lab.results import Keys, results_of
+from gogpu._lab.results import results_of
 from gogpu._memory import copy
 from gogpu._view import HOST
 
 
 @dataclass
-class Run:
-    outputs: list[Any]
-    keys: Keys
+class Run(Outcome):
     changed: list[int]  # the positions of inputs that it wrote to
     seen: Observation
-    written: list[Any]  # arrays that it may write, beside its outputs
-
-    @property
-    def results(self) -> list[Any]:
-        return self.outputs + self.written
+    fn: Any
 
     def fingerprints(self) -> list[int]:
         return list(map(fingerprint, self.results))
@@ -46,4 +41,4 @@ def run_case(case: Case, values: tuple[Any, ...], role: str, *, guard: int = 0, 
     # A result may be a view of an input, or a buffer that the next call fills again.
     outputs = [copy(bare(x)) for x in results]
     changed = bound.changed_since(before) if watch_inputs else []
-    return Run(outputs, keys, changed, seen, written)
+    return Run(outputs, keys, written, changed, seen, case.fn)

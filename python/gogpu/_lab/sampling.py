@@ -199,16 +199,20 @@ class _Sampler:
                 next_look = len(first) * 5 // 4 + 1
 
 
-def take_samples(cases: dict[str, Case], values: tuple[Any, ...], cache: str, seconds: float) -> Samples:
+def take_samples(
+    cases: dict[str, Case], values: tuple[Any, ...], cache: str, seconds: float, bind: type[Bound] = Bound
+) -> Samples:
     """Times the cases in turn, on the same inputs, until their medians are tight or `seconds` have passed."""
     with buffers_kept(case.fn for case in cases.values()):
-        return _take_samples(cases, values, cache, seconds)
+        return _take_samples(cases, values, cache, seconds, bind)
 
 
-def _take_samples(cases: dict[str, Case], values: tuple[Any, ...], cache: str, seconds: float) -> Samples:
+def _take_samples(
+    cases: dict[str, Case], values: tuple[Any, ...], cache: str, seconds: float, bind: type[Bound]
+) -> Samples:
     series, notes = [], []
     for name, case in cases.items():
-        bound = Bound(case, values)
+        bound = bind(case, values)
         before = bound.fingerprints()
         series.append(Series(name, bound, observe(bound)))
         series[-1].seen.returned = None

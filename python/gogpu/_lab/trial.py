@@ -14,7 +14,7 @@ from gogpu._lab.accuracy import Accuracy, Tolerance, judge
 from gogpu._lab.arrays import arrays_in, fingerprint, map_leaves, poison_spare_memory, view_of
 from gogpu._lab.case import Arguments, Case, Variation, filled, positions
 from gogpu._lab.float64 import in_float64
-from gogpu._lab.results import judge_result, responds_smoothly, wrong_form
+from gogpu._lab.judging import Judging, Outcome
 from gogpu._lab.run import Run, run_case
 
 # A reference that is further than this from its own float64 run did not compute the same thing there.
@@ -25,23 +25,23 @@ class Refused(Exception):
     """The reference does not take values that the lab made up."""
 
 
-class Trial:
+class Trial(Judging):
     """Holds the reference's results, which also keeps their memory from being handed to a candidate."""
 
     def __init__(
         self, reference: Case, arguments: Arguments, tolerance: Tolerance, float64: bool, baseline: Case | None
     ) -> None:
         """`baseline` is the callable whose own error is shown, if that is not the reference."""
-        self._reference, self._arguments, self._tolerance, self._float64 = reference, arguments, tolerance, float64
+        self._reference, self._arguments, self._float64 = reference, arguments, float64
         try:
-            self.expected = self._unchanging(run_case(reference, arguments.values, "reference"), "reference")
+            expected = self._unchanging(run_case(reference, arguments.values, "reference"), "reference")
         except Exception as error:
             if not arguments.varied or isinstance(error, (CudaError, MemoryError)):
                 raise
             raise Refused(error) from error
         if arguments.varied:  # they may have left the function's domain
-            self._tolerance = dataclasses.replace(tolerance, equal_nan=True)
-        self._inputs = [view_of(x) for x in arrays_in(arguments.values)]
+            tolerance = dataclasses.replace(tolerance, equal_nan=True)
+        super().__init__(expected, [view_of(x) for x in arrays_in(arguments.values)], tolerance)
         self._own_errors: dict[int, Accuracy] = {}
         self._baseline: Run | None = None
         if baseline is not None:
@@ -69,29 +69,22 @@ class Trial:
         """A run without the costly precautions, for a case that has passed them."""
         return run_case(case, self._arguments.values, "candidate", watch_inputs=False)
 
-    def _matching(self, outputs: list[Any]) -> dict[int, Any]:
-        pairs = enumerate(zip(outputs, self.expected.results, strict=False))
-        return {place: ours for place, (ours, theirs) in pairs if view_of(ours).shape == view_of(theirs).shape}
-
-    def _moved(self, how: Variation) -> dict[int, Any]:
+    def _moved(self, *moves: Variation) -> list[Any]:
         try:
-            if self._arguments.nudge(how):
-                return self._matching(run_case(self._reference, self._arguments.values, "reference").results)
+            if all(map(self._arguments.nudge, moves)):
+                return run_case(self._reference, self._arguments.values, "reference").results
         except (ValueError, RuntimeError, AssertionError):  # it needs exact values, and so gives no excuse
             pass
         finally:
             self._arguments.restore()
-        return {}
+        return []
 
-    @functools.cached_property
-    def _nudged(self) -> dict[int, Any]:
-        """The reference's results when the inputs move by a rounding error. They serve only to excuse a failure."""
-        nudged, pushed, expected = self._moved(Variation.NUDGE), self._moved(Variation.PUSH), self.expected.results
-        return {i: x for i, x in nudged.items() if i in pushed and responds_smoothly(expected[i], x, pushed[i])}
+    def _unwritten(self) -> list[Any]:
+        values = self._arguments.values
+        return arrays_in([values[i] for i in sorted(i % len(values) for i in positions(self._reference.inplace))])
 
     @functools.cached_property
     def _exact(self) -> dict[int, Any]:
-        """Those of the reference's results that can be had in float64."""
         expected = self.expected.results
         exact = {place: x for place, x in enumerate(expected) if view_of(x).dtype == np.float64}
         narrow = [
@@ -105,54 +98,18 @@ class Trial:
                     exact[place], self._own_errors[place] = wide[place], own
         return exact
 
-    def _judge(self, actual: Any, expected: Any, nudged: Any = None) -> Accuracy:
-        return judge_result(actual, expected, self._inputs, self._tolerance, nudged)
+    def _words(self, outcome: Outcome, place: int, result: Accuracy) -> str:
+        advice = " (if that is scratch, use Case(result=))" * (place >= len(outcome.outputs))
+        return super()._words(outcome, place, result) + advice
 
-    def _accuracy(self, place: int, actual: Any, notes: list[str]) -> Accuracy:
-        expected = self.expected.results[place]
-        result = self._judge(actual, expected)
-        excusable = result.mismatches and result.worst_index is not None and not result.non_finite
-        if not excusable or self._tolerance.atol is not None or not _dtypes.is_float(view_of(actual).dtype):
-            return result
-        if place in self._nudged:
-            result = self._judge(actual, expected, self._nudged[place])
-        if result.ok:
-            notes.append(
-                "where large terms cancel, it was allowed the error that rounding the inputs gives the reference"
-            )
-        if result.ok or self._tolerance.rtol is not None or self._exact.get(place, expected) is expected:
-            return result
-        if not (exact := self._judge(actual, self._exact[place])).ok:
-            return result
-        notes.append("it was judged against the reference in float64, since the reference's own rounding is coarser")
-        return exact
+    def _changed(self, position: int) -> str:
+        return f"it changed its argument {position}; if it is meant to, pass inplace=[{position}]"
 
     def judge(self, run: Run, notes: list[str]) -> tuple[list[str], Accuracy]:
-        problems = list(dict.fromkeys(run.seen.breaches))
-        problems += [f"it changed its argument {i}; if it is meant to, pass inplace=[{i}]" for i in run.changed]
-        if run.keys != self.expected.keys:
-            result = wrong_form(run.keys, self.expected.keys)
-            return [*problems, str(result.problem)], result
-        results = [self._accuracy(place, output, notes) for place, output in enumerate(run.outputs)]
-        for place, result in enumerate(results):
-            if result.problem:
-                problems.append(f"result {place}: {result.problem}" if len(results) > 1 else result.problem)
-        for place in self._written_places(run):
-            if not (result := self._accuracy(place, run.results[place], notes)).ok:
-                results.append(result)
-                problems.append(
-                    f"in an argument that it writes, {result.problem} (if that is scratch, use Case(result=))"
-                )
-        return problems, max(results, key=badness)
-
-    def _written_places(self, run: Run) -> list[int]:
-        """Where the arrays lie, among the results, that the reference wrote beside its outputs."""
-        if not run.written or len(run.written) != len(self.expected.written):
-            return []
-        values = self._arguments.values
-        untouched = arrays_in([values[i] for i in sorted(i % len(values) for i in positions(self._reference.inplace))])
-        pairs = enumerate(zip(self.expected.written, untouched, strict=False), len(run.outputs))
-        return [place for place, (after, before) in pairs if fingerprint(after) != fingerprint(before)]
+        verdicts = self.verdicts(run, notes)
+        problems = [*dict.fromkeys(run.seen.breaches), *map(self._changed, run.changed)]
+        problems += [words for _, words in verdicts if words]
+        return problems, max((result for result, _ in verdicts), key=badness)
 
     def relies_on_zeros(self, case: Case) -> bool:
         """Whether a case needs the zeros that its outputs were given, though the reference overwrites them."""

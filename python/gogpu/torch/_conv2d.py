@@ -60,7 +60,11 @@ def _backward_of_weight(ctx: Any, ddw: Tensor) -> tuple[Any, ...]:
 
 _conv2d = define(f"conv2d(Tensor x, Tensor weight, {_OPTIONS}) -> Tensor", _run, like_first, _save, _backward)
 _for_x = define(
-    f"conv2d_backward_x(Tensor grad, Tensor weight, {_OPTIONS}) -> Tensor", _run_for_x, like_first, _save, _backward_of_x
+    f"conv2d_backward_x(Tensor grad, Tensor weight, {_OPTIONS}) -> Tensor",
+    _run_for_x,
+    like_first,
+    _save,
+    _backward_of_x,
 )
 _for_weight = define(
     f"conv2d_backward_weight(Tensor grad, Tensor x, SymInt[] shape, ScalarType dtype, {_OPTIONS}) -> Tensor",

@@ -25,7 +25,9 @@ def _signature(fn: Function | None) -> inspect.Signature:
 
 
 def _describe(x: Any) -> str:
-    return f"{x.dtype} of shape {tuple(x.shape)}" if isinstance(x, Tensor) else "None" if x is None else type(x).__name__
+    return (
+        f"{x.dtype} of shape {tuple(x.shape)}" if isinstance(x, Tensor) else "None" if x is None else type(x).__name__
+    )
 
 
 def _versions(tensors: Sequence[Tensor]) -> list[int]:
@@ -87,7 +89,7 @@ class Form:
             raise TypeError(f"{self.functions.name}: expected at least one torch tensor among the arguments")
         return values
 
-    def key(self) -> Hashable:
+    def key(self) -> tuple[Any, ...]:
         constants = tuple((type(x), x if isinstance(x, Hashable) else id(x)) for x in self.leaves)
         return self.count, self.keywords, repr(self.tree), tuple(self.places), constants, self.recording
 
@@ -124,7 +126,8 @@ class Form:
                 raise
             takes = f"{len(grads)} gradient{'s' * (len(grads) > 1)}, then " * bool(grads)
             raise TypeError(
-                f"{self.functions.name}: {role} must take {takes}forward's arguments {self.functions.signature}: {error}"
+                f"{self.functions.name}: {role} must take {takes}forward's arguments "
+                f"{self.functions.signature}: {error}"
             ) from None
         if (after := _versions(tensors)) != before:
             written = next(x for x, old, new in zip(tensors, before, after, strict=True) if old != new)

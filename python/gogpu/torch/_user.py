@@ -98,7 +98,7 @@ class Op:
         functools.update_wrapper(self, forward, updated=())
         self._functions, self._autocast = Functions(forward, backward, fake), autocast
         word = re.sub(r"[^A-Za-z0-9]+", "_", self._functions.name).strip("_")
-        # Inductor's cache knows an op by its name alone. A name that came back would bring back code built on old shapes.
+        # Inductor's cache knows an op by its name alone. A name used again would bring back code for old shapes.
         self._key = f"user_{word}_{uuid.uuid4().hex[:12]}".replace("__", "_")
         self._apply = autograd_function(word.title().replace("_", ""), _eager_forward, _eager_backward).apply
         self._registered: dict[Any, tuple[Form, Function]] = {}
@@ -162,6 +162,8 @@ def op(
         if not callable(fn) and (fn is not None or role == "forward"):
             raise TypeError(f"op: expected a function for {role}, got {type(fn).__name__}")
     if autocast not in (None, "narrow", torch.float32, torch.float16, torch.bfloat16):
-        raise ValueError(f'op: expected autocast to be torch.float32, float16, bfloat16, "narrow" or None, got {autocast!r}')
+        raise ValueError(
+            f'op: expected autocast to be torch.float32, float16, bfloat16, "narrow" or None, got {autocast!r}'
+        )
     torch.compiler.allow_in_graph(_in_graph)  # not at import, since it loads the whole compiler
     return Op(forward, backward, fake, autocast)
