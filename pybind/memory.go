@@ -8,6 +8,7 @@ import (
 	"gogpu/gogpu/device/cpu"
 	"gogpu/gogpu/device/cuda"
 	"gogpu/gogpu/dispatch"
+	"gogpu/gogpu/ops"
 	"gogpu/gogpu/tensor"
 )
 
@@ -110,11 +111,16 @@ func Export(h Handle, stream int64, anyStream bool) error {
 
 // Copy copies x to out, in any direction.
 func Copy(op string, x, out *Value, placement []int64) (Pending, error) {
+	return CopyVariant(op, x, out, "", placement)
+}
+
+// CopyVariant is Copy, with a choice of the kernel for dense copies within a GPU.
+func CopyVariant(op string, x, out *Value, variant string, placement []int64) (Pending, error) {
 	o, err := arrays(op, named{"x", x}, named{"out", out})
 	if err != nil {
 		return 0, err
 	}
-	call, err := dispatch.PlanCopy(op, request(placement), &o[1], &o[0])
+	call, err := ops.PlanCopy(op, request(placement), &o[0], &o[1], variant)
 	if err != nil {
 		return 0, err
 	}

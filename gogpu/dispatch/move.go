@@ -58,6 +58,8 @@ func (t *Target) moveThroughDense(ctx context.Context, dst, src *tensor.Tensor) 
 	return t.Move(ctx, dst, &dense)
 }
 
+var wordTypes = map[int64]string{1: "char", 2: "short", 4: "int", 8: "int2", 16: "int4"}
+
 // StridedKey selects a version of the strided copy.
 type StridedKey struct {
 	Rank int
@@ -67,16 +69,18 @@ type StridedKey struct {
 
 // Strided is the kernel behind copies of views.
 var Strided = Builtin[StridedKey]{File: "copy/strided.cu", Entry: "copy_strided", Defines: func(k StridedKey) []compile.Define {
-	words := map[int64]string{1: "char", 2: "short", 4: "int", 8: "int2", 16: "int4"}
 	index := map[bool]string{false: "unsigned", true: "unsigned long long"}
-	return []compile.Define{{Name: "RANK", Value: strconv.Itoa(k.Rank)}, {Name: "WORD", Value: words[k.Word]}, {Name: "INDEX", Value: index[k.Wide]}}
+	return []compile.Define{{Name: "RANK", Value: strconv.Itoa(k.Rank)}, {Name: "WORD", Value: wordTypes[k.Word]}, {Name: "INDEX", Value: index[k.Wide]}}
 }}
 
 func (t *Target) moveOnGPU(dst, src *tensor.Tensor) error {
 	if dst.Contiguous() && src.Contiguous() {
-		return t.GPU.Copy(dst.Ptr, src.Ptr, dst.Bytes(), t.Stream)
+		return t.copyDense(dst, src)
 	}
 	walk := tensor.NewWalk(dst, src, 16)
+	if m, ok := walk.Transposition(); ok && m.Rows*m.Columns >= smallestTiled {
+		return t.Transpose(dst.Ptr, src.Ptr, m, TransposeVector)
+	}
 	words := dst.Bytes() / walk.Word
 	f, err := Strided.On(t.GPU, StridedKey{len(walk.Shape), walk.Word, words > math.MaxUint32})
 	if err != nil {

@@ -113,6 +113,8 @@ type Target struct {
 	Workspace *tensor.Tensor
 	// Precision names the op's arithmetic, as the hardware's limits do. Empty means float32.
 	Precision string
+	// CopyRung, if set, is the kernel for dense copies within the GPU, in place of the fastest way.
+	CopyRung *Builtin[CopyKey]
 
 	chosen bool // the caller chose the stream
 	unseen bool // queued work uses host memory

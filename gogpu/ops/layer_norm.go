@@ -16,6 +16,8 @@ type layerNorm struct {
 	x, weight, bias, out *dispatch.Operand
 	grad, dweight, dbias *dispatch.Operand
 	eps                  float64
+
+	layerNormLaunches
 }
 
 // PlanLayerNorm plans the normalisation of x's last axis. weight and bias may be nil, and out may be x.

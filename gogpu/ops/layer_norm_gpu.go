@@ -1,9 +1,108 @@
 package ops
 
-import "gogpu/gogpu/fault"
+import "gogpu/gogpu/dispatch"
 
-func (n *layerNorm) planGPU(string) error { return nil }
+var (
+	layerNormLadder          = newReductionLadder("layer_norm")
+	layerNormBackward        = newLineKernel("layer_norm", "backward")
+	layerNormBackwardColumns = newLineKernel("layer_norm", "backward_columns")
+)
+
+func init() { layerNormLadder.register() }
+
+// The REALs in Norm and in Slopes, the larger summary, of kernels/layer_norm.
+const layerNormReals, layerNormSummaryReals = 3, 5
+
+type layerNormLaunches struct {
+	kernel *lineKernel
+	shape  lineLaunch
+	// The gradients of weight and bias are summed down pieces of each column, and then over those.
+	columns lineLaunch
+	finish  sumSteps
+	// Offsets in the spare memory.
+	norms, between, dweights, dbiases int64
+}
+
+func (n *layerNorm) planGPU(variant string) (err error) {
+	if n.kernel, err = layerNormLadder.choose(variant); err != nil || n.GPU == nil || n.x.Len() == 0 {
+		return err
+	}
+	if n.kernel == layerNormLadder.last() {
+		n.planRows()
+	} else {
+		n.shape = linePlain(layerNormLadder, n.kernel, n.x.DType, n.outer)
+	}
+	if n.weight != nil {
+		n.shape.key.weight = n.weight.DType
+	}
+	if n.bias != nil {
+		n.shape.key.bias = n.bias.DType
+	}
+	if n.grad != nil {
+		n.planColumns()
+	}
+	return nil
+}
+
+func (n *layerNorm) planRows() {
+	anchor, arrays := n.placed(n.out), int64(1)
+	if n.grad != nil {
+		n.kernel, arrays = layerNormBackward, 2
+	}
+	n.shape = rowNeeds{dtype: n.x.DType, rows: n.outer, width: n.length, anchor: anchor, arrays: arrays}.launch(&n.GPU.Properties)
+	for _, in := range n.Operands[:arrays] {
+		n.shape.skew(anchor, n.placed(in), in.ItemSize)
+	}
+	for _, in := range []*dispatch.Operand{n.weight, n.bias} {
+		if in != nil {
+			n.shape.skew(0, n.placed(in), in.ItemSize)
+		}
+	}
+	size := lineReal(n.x.DType).Size()
+	if n.shape.key.split > 0 {
+		n.between = n.reserve(n.outer * n.shape.pieces * layerNormSummaryReals * size)
+	}
+	if n.shape.key.split > 0 || n.grad != nil {
+		n.norms = n.reserve(n.outer * layerNormReals * size)
+	}
+}
+
+func (n *layerNorm) planColumns() {
+	n.columns = columnsLaunch(&n.GPU.Properties, n.x.DType, lines{1, n.outer, n.length}, 0)
+	n.columns.skew(0, n.placed(n.x)|n.placed(n.grad), n.x.ItemSize)
+	if pieces := n.columns.pieces; pieces > 1 {
+		n.dweights, n.dbiases = n.reserve(pieces*n.dweight.Bytes()), n.reserve(pieces*n.dbias.Bytes())
+		n.finish = n.planSum(sumLadder.last(), lines{1, pieces, n.length}, n.dweight.DType, n.dweight.DType, 0)
+	}
+}
 
 func (n *layerNorm) launch() error {
-	return fault.Value.Errorf("%s: only the CPU version exists so far", n.Op)
+	x, weight, out, spare := lineAddress(n.x), lineAddress(n.weight), lineAddress(n.out), int64(n.Spare)
+	eps, norms := lineScalar(n.eps, n.x.DType), spare+n.norms
+	switch n.kernel {
+	case layerNormLadder.last():
+		return n.startBoth(n.kernel, n.shape, x, weight, lineAddress(n.bias), out, eps, norms, n.outer, n.length, spare+n.between, n.shape.pieces)
+	case layerNormBackward:
+		err := n.startBoth(n.kernel, n.shape, x, lineAddress(n.grad), weight, out, eps, norms, n.outer, n.length, spare+n.between, n.shape.pieces)
+		if err != nil {
+			return err
+		}
+		return n.launchColumns(norms)
+	}
+	return n.start(n.kernel, n.shape, x, weight, lineAddress(n.bias), out, eps, n.outer, n.length)
+}
+
+func (n *layerNorm) launchColumns(norms int64) error {
+	dweights, dbiases := lineAddress(n.dweight), lineAddress(n.dbias)
+	if n.finish != nil {
+		dweights, dbiases = int64(n.Spare)+n.dweights, int64(n.Spare)+n.dbiases
+	}
+	err := n.start(layerNormBackwardColumns, n.columns, lineAddress(n.x), lineAddress(n.grad), norms, dweights, dbiases, 1, n.outer, n.length, n.columns.piece)
+	if err != nil {
+		return err
+	}
+	if err := n.startSum(n.finish, dweights, lineAddress(n.dweight)); err != nil {
+		return err
+	}
+	return n.startSum(n.finish, dbiases, lineAddress(n.dbias))
 }

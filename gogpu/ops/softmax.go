@@ -13,6 +13,9 @@ type softmax struct {
 	lineCall
 	lines
 	x, grad, out *dispatch.Operand
+
+	kernel *lineKernel
+	shape  lineLaunch
 }
 
 // PlanSoftmax plans exp(x) over its sum along an axis. out may be x.

@@ -140,6 +140,26 @@ func NewWalk(dst, src *Tensor, maxWord int64) Walk {
 	return w
 }
 
+// Transposition is a copy of Count matrices of (Rows, Columns) words into as many of (Columns, Rows). Rows are dense
+// on both sides. A pitch is the distance between two rows, and a step that between two matrices, in bytes.
+type Transposition struct {
+	Count, Rows, Columns, Word           int64
+	SrcPitch, DstPitch, SrcStep, DstStep int64
+}
+
+// Transposition describes the walk as one, if it is one.
+func (w Walk) Transposition() (m Transposition, ok bool) {
+	rows, columns := slices.Index(w.Dst, w.Word), slices.Index(w.Src, w.Word)
+	if len(w.Shape) > 3 || rows < 0 || columns < 0 || rows == columns {
+		return m, false
+	}
+	m = Transposition{Count: 1, Rows: w.Shape[rows], Columns: w.Shape[columns], Word: w.Word, SrcPitch: w.Src[rows], DstPitch: w.Dst[columns]}
+	if third := 3 - rows - columns; len(w.Shape) == 3 {
+		m.Count, m.SrcStep, m.DstStep = w.Shape[third], w.Src[third], w.Dst[third]
+	}
+	return m, true
+}
+
 // Unravel turns a row-major position into an index.
 func Unravel(position int64, shape []int64) []int64 {
 	index := make([]int64, len(shape))

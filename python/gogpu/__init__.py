@@ -30,10 +30,13 @@ from gogpu._lab.tune import Tuning, tune
 from gogpu._magics import load_ipython_extension
 from gogpu._memory import MemoryStats, asarray, copy, empty, empty_cache, memory_stats, pinned_empty, zeros
 from gogpu._ops import source, variants
+from gogpu._ops.axpy import axpy
 from gogpu._ops.conv2d import conv2d
 from gogpu._ops.layer_norm import layer_norm
 from gogpu._ops.matmul import linear, matmul
 from gogpu._ops.softmax import softmax
+from gogpu._ops.sum import sum
+from gogpu._ops.transpose import transpose
 from gogpu._streams import Event, Stream
 from gogpu._version import VERSION
 
@@ -75,6 +78,7 @@ __all__ = [
     "Tuning",
     "accuracy",
     "asarray",
+    "axpy",
     "bench",
     "ceilings",
     "check",
@@ -97,8 +101,10 @@ __all__ = [
     "sanitize",
     "softmax",
     "source",
+    "sum",
     "sweep",
     "synchronize",
+    "transpose",
     "tune",
     "variants",
     "zeros",

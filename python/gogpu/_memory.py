@@ -13,7 +13,7 @@ from gogpu._array import Array, Shape, allocate, dense_view, wrap
 from gogpu._dtypes import resolve
 from gogpu._interop import describe, is_tensor
 from gogpu._native import core
-from gogpu._placement import AUTO, Placement, device_index, placement
+from gogpu._placement import AUTO, Placement, active, device_index, placement
 from gogpu._report import Report, Table, format_bytes
 from gogpu._view import HOST, device_name
 
@@ -74,16 +74,17 @@ def result_like(x: Any, op: str, where: Placement, shape: Sequence[int] | None =
     return allocate(view.shape if shape is None else shape, dtype or view.dtype, where)
 
 
-def copy(x: Any, *, out: Any = None, device: Any = None, stream: Any = None) -> Any:
+def copy(x: Any, *, out: Any = None, variant: str | None = None, device: Any = None, stream: Any = None) -> Any:
     """Copies `x` to `out`, in any direction, and returns `out`. Without one, the copy is of x's kind.
 
     With a stream and pinned memory it returns at once: synchronise before using the host side.
+    `variant` picks the kernel for a copy between contiguous arrays on one GPU.
     """
-    where = placement(device, stream)
+    where = active.get() if stream is None and device is None else placement(device, stream)
     if out is None:
         out = result_like(x, "copy", where)
-        where = (AUTO, *where[1:])
-    core.copy("copy", x, out, where)
+        where = where and (AUTO, *where[1:])
+    core.copy_variant("copy", x, out, variant or "", where)
     return out
 
 

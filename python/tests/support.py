@@ -30,6 +30,15 @@ def only(device):
     return {"GOGPU_DEVICE": device, **(NO_GPU if device == "cpu" else {})}
 
 
+def needs(tool):
+    import pytest
+
+    try:
+        tool.find()
+    except gogpu.Error as error:
+        pytest.skip(str(error))
+
+
 def label(device):
     return "cpu" if device == "cpu" else "cuda:0"
 

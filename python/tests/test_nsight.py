@@ -8,7 +8,7 @@ import types
 
 import numpy as np
 import pytest
-from support import NO_GPU, run
+from support import NO_GPU, needs, run
 
 import gogpu
 from gogpu._lab import counters as counting
@@ -224,13 +224,6 @@ def test_bad_arguments_and_no_gpu():
             pytest.raises(gogpu.NoDeviceError, tool, print).match("no GPU")
     """
     run(code, **NO_GPU)
-
-
-def needs(tool):
-    try:
-        tool.find()
-    except gogpu.Error as error:
-        pytest.skip(str(error))
 
 
 FAULTS = """

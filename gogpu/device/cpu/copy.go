@@ -12,6 +12,9 @@ func Copy(ctx context.Context, dst, src *tensor.Tensor) error {
 		return nil
 	}
 	walk := tensor.NewWalk(dst, src, 8)
+	if m, ok := walk.Transposition(); ok && min(m.Rows, m.Columns) >= tileSide/4 {
+		return transpose(ctx, dst.Ptr, src.Ptr, m)
+	}
 	last := len(walk.Shape) - 1
 	width := walk.Shape[last]
 	move := movers[walk.Word]
@@ -31,6 +34,22 @@ func Copy(ctx context.Context, dst, src *tensor.Tensor) error {
 				move(to, from, uintptr(walk.Dst[last]), uintptr(walk.Src[last]), n)
 			}
 			position += n
+		}
+	})
+}
+
+const tileSide = 64
+
+// transpose works a tile at a time, so that each cache line is used up before it is evicted.
+func transpose(ctx context.Context, dst, src uintptr, m tensor.Transposition) error {
+	down, across, move := (m.Rows+tileSide-1)/tileSide, (m.Columns+tileSide-1)/tileSide, movers[m.Word]
+	return Chunks(ctx, m.Count*down*across, 16, func(tile, end int64) {
+		for ; tile < end; tile++ {
+			matrix, top, left := tile/down/across, tile%down*tileSide, tile/down%across*tileSide
+			for column := left; column < min(m.Columns, left+tileSide); column++ {
+				to, from := matrix*m.DstStep+column*m.DstPitch+top*m.Word, matrix*m.SrcStep+top*m.SrcPitch+column*m.Word
+				move(dst+uintptr(to), src+uintptr(from), uintptr(m.Word), uintptr(m.SrcPitch), min(tileSide, m.Rows-top))
+			}
 		}
 	})
 }

@@ -7,6 +7,7 @@ from typing import Any
 from gogpu._memory import result_like
 from gogpu._native import core
 from gogpu._ops import workspace
+from gogpu._ops.arguments import number
 from gogpu._placement import active, placement
 
 
@@ -27,6 +28,8 @@ def layer_norm(
     float32. The variance is the biased one, as in torch. `out` may be `x`.
     """
     where = active.get() if stream is None and device is None else placement(device, stream)
+    if type(eps) is not float:
+        eps = number("layer_norm", "eps", eps)
     if out is None:
         out = result_like(x, "layer_norm", where)
     if needed := core.layer_norm(x, weight, bias, out, None, eps, variant or "", where):

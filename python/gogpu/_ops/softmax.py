@@ -7,6 +7,7 @@ from typing import Any
 from gogpu._memory import result_like
 from gogpu._native import core
 from gogpu._ops import workspace
+from gogpu._ops.arguments import axis_number
 from gogpu._placement import active, placement
 
 
@@ -19,6 +20,8 @@ def softmax(
     becomes NaN. `out` may be `x`.
     """
     where = active.get() if stream is None and device is None else placement(device, stream)
+    if type(axis) is not int:
+        axis = axis_number("softmax", axis)
     if out is None:
         out = result_like(x, "softmax", where)
     if needed := core.softmax(x, out, None, axis, variant or "", where):

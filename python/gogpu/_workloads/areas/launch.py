@@ -11,6 +11,7 @@ import numpy as np
 from gogpu import _peers
 from gogpu._kernel import Kernel
 from gogpu._ops.conv2d import conv2d
+from gogpu._ops.layer_norm import layer_norm
 from gogpu._workloads.context import Context
 from gogpu._workloads.timing import OURS, Sides, time_calls
 from gogpu._workloads.workload import Goal, Times, Workload, require_right
@@ -87,7 +88,17 @@ def _op(context: Context) -> Times:
     return _host_times(context, {OURS: lambda: conv2d(x, weight, out=out), _PEER: _torch_add(*_operands(context))})
 
 
+def _layer_norm(context: Context) -> Times:
+    x, out = context.random(32, 32), context.random(32, 32, seed=1)
+    weight, bias = context.random(32, seed=2), context.random(32, seed=3)
+    expected = context.torch().nn.functional.layer_norm(x, (32,), weight, bias)
+    require_right(layer_norm(x, weight, bias, out=out), expected, rtol=1e-5, atol=1e-5)
+    sides = {OURS: lambda: layer_norm(x, weight, bias, out=out), _PEER: _torch_add(*_operands(context))}
+    return _host_times(context, sides)
+
+
 def workloads() -> Iterator[Workload]:
     group = "Host time of a checked call on three small torch tensors"
     yield Workload("launch.kernel", group, _PEER, _kernel, Goal("time", 1.15), Goal("time", 0.85))
     yield Workload("launch.conv2d", group, _PEER, _op, Goal("time", 1.5), Goal("time", 1))
+    yield Workload("launch.layer_norm", group, _PEER, _layer_norm, Goal("time", 1.5), Goal("time", 1))

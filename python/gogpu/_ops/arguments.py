@@ -1,0 +1,27 @@
+"""Reads the arguments of ops that Go cannot name in its errors, or that decide a result's shape."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+from gogpu._interop import describe, is_array, is_tensor
+
+
+def shape_and_type(op: str, x: Any) -> tuple[tuple[int, ...], Any]:
+    """An array's shape, and its type as torch's or NumPy's."""
+    described = x if is_tensor(x) and not x.is_nested else describe(x, op)[0]
+    return tuple(described.shape), described.dtype
+
+
+def number(op: str, name: str, value: Any) -> float:
+    # Reading an array would wait for its device, and drop its gradient.
+    if is_array(value) or isinstance(value, complex) or not hasattr(value, "__float__"):
+        raise TypeError(f"{op}: expected a real number for {name}, got an object of type {type(value).__name__}")
+    return float(value)
+
+
+def axis_number(op: str, axis: Any) -> int:
+    if isinstance(axis, bool) or not hasattr(axis, "__index__"):
+        raise TypeError(f"{op}: expected an integer for axis, got {axis!r}")
+    return operator.index(axis)
