@@ -127,6 +127,10 @@ def test_a_cell_can_run_again():
         exec(f"f = op(lambda x: x * {factor}, backward=lambda g, x: g * {factor})", names)
         y = model(names["x"])
         assert y.tolist() == torch.autograd.grad(y.sum(), names["x"])[0].tolist() == [factor] * 3
+    with torch._dynamo.config.patch(cache_size_limit=1):
+        for factor in (2, 3):
+            alone = torch.compile(op(lambda x, factor=factor: x * factor), backend="eager", fullgraph=True)
+            assert alone(torch.ones(1)) == factor
 
 
 @pytest.mark.parametrize(

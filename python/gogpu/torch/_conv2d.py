@@ -9,7 +9,8 @@ from torch import Tensor
 
 import gogpu
 from gogpu._native import core
-from gogpu.torch._library import autocast_dtype, cast, define, device_of, like_first, require_tensors, run_into
+from gogpu.torch._arguments import autocast_dtype, cast, device_of, require_tensors
+from gogpu.torch._library import define, like_first, run_into
 
 _OPTIONS = "str border, bool? channels_last"
 _LAYOUTS = {None: 0, False: 1, True: 2}

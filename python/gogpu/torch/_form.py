@@ -30,19 +30,21 @@ def _describe(x: Any) -> str:
     )
 
 
-def _versions(tensors: Sequence[Tensor]) -> list[int]:
-    return [0 if x.is_inference() else x._version for x in tensors]
+def _version(x: Tensor) -> int:
+    return 0 if x.is_inference() else x._version
 
 
-def _own(results: Sequence[Tensor], given: Sequence[Any]) -> list[Tensor]:
+def _own(results: Sequence[Tensor], given: list[Tensor]) -> list[Tensor]:
     """An op's results are dense and share no memory, which the compiler relies on when it reuses buffers."""
-    seen = [x for x in given if isinstance(x, Tensor)]
-    count = len(seen)
+    owned: list[Tensor] = []
     for x in results:
-        if not x.is_contiguous() or x.storage_offset() or any(torch._C._is_alias_of(x, other) for other in seen):
+        shared = False
+        for other in given + owned:
+            shared = shared or torch._C._is_alias_of(x, other)
+        if shared or not x.is_contiguous() or x.storage_offset():
             x = x.clone(memory_format=torch.contiguous_format)
-        seen.append(x if x._base is None else x.detach())  # autograd forbids changing a Function's views in place
-    return seen[count:]
+        owned.append(x if x._base is None else x.detach())  # autograd forbids changing a Function's views in place
+    return owned
 
 
 class Functions:
@@ -71,21 +73,23 @@ class Form:
             args, kwargs = bound.args, bound.kwargs
         self.functions, self.count, self.keywords = functions, len(args), tuple(kwargs)
         self.leaves, self.tree = [*args, *kwargs.values()], None
-        if any(isinstance(x, _CONTAINERS) for x in self.leaves):
-            self.leaves, self.tree = _pytree.tree_flatten(self.leaves)
+        for x in self.leaves:
+            if type(x) is not Tensor and isinstance(x, _CONTAINERS):
+                self.leaves, self.tree = _pytree.tree_flatten(self.leaves)
+                break
         self.places: list[int] = []
         self.recording = torch.is_grad_enabled()
         self.single, self.fake_checked = True, functions.fake is None
 
     def take(self, types: Any) -> list[Any]:
         """Takes out the leaves of these types. A bool stays, since it may decide the number of results."""
-        leaves, values = self.leaves, []
+        leaves, values, has_tensor = self.leaves, [], False
         for place, x in enumerate(leaves):
-            if isinstance(x, types) and not isinstance(x, bool):
+            if isinstance(x, types) and type(x) is not bool:
                 self.places.append(place)
                 values.append(x)
-                leaves[place] = None
-        if not any(isinstance(x, Tensor) for x in values):
+                leaves[place], has_tensor = None, has_tensor or isinstance(x, Tensor)
+        if not has_tensor:
             raise TypeError(f"{self.functions.name}: expected at least one torch tensor among the arguments")
         return values
 
@@ -95,8 +99,8 @@ class Form:
 
     def _arguments(self, values: Sequence[Any]) -> list[Any]:
         leaves = self.leaves.copy()
-        for place, x in zip(self.places, values, strict=True):
-            leaves[place] = x
+        for i, place in enumerate(self.places):
+            leaves[place] = values[i]
         return leaves if self.tree is None else _pytree.tree_unflatten(leaves, self.tree)
 
     def _owners(self) -> list[int]:
@@ -110,17 +114,26 @@ class Form:
             return self.keywords[place - self.count]
         return names[place] if place < len(names) else f"argument {place}"
 
-    def _call(self, role: str, fn: Function, values: Sequence[Any], grads: Sequence[Tensor] = (), **extra: Any) -> Any:
-        values = [x.detach().contiguous() if isinstance(x, Tensor) else x for x in values]
-        arguments = self._arguments(values)
-        args, kwargs = [*grads, *arguments[: self.count]], extra
+    def _call(
+        self, role: str, fn: Function, values: Sequence[Any], grads: Sequence[Tensor] = (), **kwargs: Any
+    ) -> tuple[Any, list[Tensor]]:
+        """What the function returned, and the tensors that it was given."""
+        values, tensors = list(values), list(grads)
+        for i, x in enumerate(values):
+            if isinstance(x, Tensor):
+                values[i] = x = (x.detach() if x.requires_grad else x).contiguous()
+                tensors.append(x)
+        args = self._arguments(values)
         if self.keywords:
-            kwargs.update(zip(self.keywords, arguments[self.count :], strict=True))
-        tensors = [x for x in (*values, *grads) if isinstance(x, Tensor)]
-        before = _versions(tensors)
+            kwargs.update(zip(self.keywords, args[self.count :], strict=True))
+            del args[self.count :]
+        before = list(map(_version, tensors))
         try:
-            with torch._C._DisableAutocast():
-                returned = fn(*args, **kwargs)
+            if torch._C._is_any_autocast_enabled():
+                with torch._C._DisableAutocast():
+                    returned = fn(*grads, *args, **kwargs)
+            else:
+                returned = fn(*grads, *args, **kwargs)
         except TypeError as error:
             if error.__traceback__ is None or error.__traceback__.tb_next is not None or role == "forward":
                 raise
@@ -129,18 +142,20 @@ class Form:
                 f"{self.functions.name}: {role} must take {takes}forward's arguments "
                 f"{self.functions.signature}: {error}"
             ) from None
-        if (after := _versions(tensors)) != before:
+        if (after := list(map(_version, tensors))) != before:
             written = next(x for x, old, new in zip(tensors, before, after, strict=True) if old != new)
             name = next((self._name(i) for i, x in enumerate(values) if x is written), "its gradient")
             raise ValueError(
                 f"{self.functions.name}: {role} wrote to {name}, or gave it to a kernel's pointer that is not const. "
                 "An op must leave its arguments as they are: declare the pointer const, or work on a clone()"
             )
-        return returned
+        return returned, tensors
 
     def _results(self, role: str, returned: Any) -> Sequence[Tensor]:
-        self.single = not isinstance(returned, (tuple, list))
-        results = [returned] if self.single else returned
+        self.single = isinstance(returned, Tensor)
+        if self.single:
+            return [returned]
+        results = returned if isinstance(returned, (tuple, list)) else [returned]
         if not results or not all(isinstance(x, Tensor) for x in results):
             got = ", ".join(map(_describe, results)) or "nothing"
             raise TypeError(f"{self.functions.name}: expected {role} to return a tensor or a tuple of them, got {got}")
@@ -148,14 +163,19 @@ class Form:
 
     def forward(self, *values: Any) -> list[Tensor]:
         # With autograd on, a tensor that forward reaches by itself and that needs a gradient gives itself away.
-        with torch.set_grad_enabled(self.recording):
-            results = self._results("forward", self._call("forward", self.functions.forward, values))
-        if self.recording and any(x.requires_grad for x in results):
+        was_recording = torch.is_grad_enabled()
+        torch._C._set_grad_enabled(self.recording)  # the context manager would cost a quarter of a launch
+        try:
+            returned, given = self._call("forward", self.functions.forward, values)
+        finally:
+            torch._C._set_grad_enabled(was_recording)
+        results = self._results("forward", returned)
+        if self.recording and True in [x.requires_grad for x in results]:
             raise ValueError(
                 f"{self.functions.name}: forward uses a tensor that needs a gradient and is not among its arguments, "
                 "so that gradient would be lost: pass it as an argument, or detach() it"
             )
-        return _own(results, values)
+        return _own(results, given)
 
     def forward_as_promised(self, *values: Any) -> list[Tensor]:
         """Compiled code trusts the user's fake, so the first real results are held against it."""
@@ -174,7 +194,9 @@ class Form:
     def fake(self, *values: Any) -> list[Tensor]:
         functions, token = self.functions, shapes_only.set(True)
         try:
-            returned = self._call("fake" if functions.fake else "forward", functions.fake or functions.forward, values)
+            returned, _ = self._call(
+                "fake" if functions.fake else "forward", functions.fake or functions.forward, values
+            )
         except Exception as error:
             if functions.fake is not None:
                 raise
@@ -194,7 +216,7 @@ class Form:
                 f"{name} has no gradient for {self._name(list(needs).index(True))}: give gogpu.torch.op a backward="
             )
         output = {"output": results[0] if self.single else tuple(results)} if results else {}
-        returned = self._call("backward", backward, values, [x.contiguous() for x in grads], **output)
+        returned, given = self._call("backward", backward, values, [x.contiguous() for x in grads], **output)
         found = []
         for i, (x, gradient) in enumerate(zip(values, self._matched(returned, values), strict=True)):
             if not needs[i]:
@@ -210,7 +232,7 @@ class Form:
                     f"for {self._name(i)}, which has shape {tuple(x.shape)} on {x.device}"
                 )
             found.append(gradient if gradient.dtype == x.dtype else gradient.to(x.dtype))
-        return _own(found, (*grads, *results, *values))
+        return _own(found, [*given, *results])
 
     def _matched(self, returned: Any, values: Sequence[Any]) -> list[Any]:
         """A gradient for each value. backward may give one for each tensor, or one for each argument, as in torch."""

@@ -20,20 +20,20 @@ Function = Callable[..., Any]
 
 _C = torch._C
 _LIBRARY = torch.library.Library("gogpu", "FRAGMENT")
-_ORDINARY = (Tensor, torch.nn.Parameter)
-_NARROW = (torch.float16, torch.bfloat16)
+_ORDINARY = frozenset([Tensor, torch.nn.Parameter])
+_SIMPLE = frozenset([type(None), bool, int, float, str])  # for which isinstance would take several times as long
 
 
 def untraced(args: Sequence[Any]) -> bool:
     """Whether the tensors hold data, and no mode or transform needs to see the call."""
     for x in args:
-        if x.is_meta if type(x) in _ORDINARY else isinstance(x, Tensor):
+        if x.is_meta if type(x) in _ORDINARY else type(x) not in _SIMPLE and isinstance(x, Tensor):
             return False
     return not (
         _C._len_torch_dispatch_stack()
         or _python_dispatch.is_in_torch_dispatch_mode()  # for the modes that run before dispatch
         or _C._are_functorch_transforms_active()
-        or _C._is_tracing()
+        or _C._get_tracing_state()
     )
 
 
@@ -43,7 +43,12 @@ def needs_gradient(name: str, args: Sequence[Any]) -> bool:
         forward_ad.unpack_dual(x).tangent is not None for x in args if isinstance(x, Tensor)
     ):
         raise NotImplementedError(f"{name} has no forward-mode gradient: use backward() or torch.autograd.grad")
-    if not (torch.is_grad_enabled() and _C._any_requires_grad(*args)):
+    if not torch.is_grad_enabled():
+        return False
+    for x in args:
+        if getattr(x, "requires_grad", False):
+            break
+    else:
         return False
     if _C._are_functorch_transforms_active():
         raise NotImplementedError(f"{name} has no gradient under torch.func: use backward() or torch.autograd.grad")
@@ -101,32 +106,6 @@ def define(
         return apply(*args) if needs_gradient(name, args) else run(*args)
 
     return call
-
-
-def require_tensors(op: str, **named: Any) -> None:
-    for name, x in named.items():
-        if not isinstance(x, Tensor):
-            raise TypeError(f"gogpu.torch.{op}: expected a torch tensor for {name}, got {type(x).__name__}")
-
-
-def device_of(op: str, first: Tensor, *others: Tensor | None) -> str | None:
-    """The `device=` that keeps the work where its tensors are, as torch does. gogpu's default is a GPU."""
-    for x in others:
-        if x is not None and x.is_cuda != first.is_cuda:
-            raise ValueError(f"{op}: expected tensors on one device, got {first.device} and {x.device}")
-    return None if first.is_cuda else "cpu"
-
-
-def autocast_dtype(x: Tensor) -> Any:
-    """The narrow type of the autocast region that covers this tensor, or None."""
-    kind = "cuda" if x.is_cuda else "cpu"
-    return torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else None
-
-
-def cast(x: Any, dtype: Any) -> Any:
-    """As autocast does, this leaves float64 and integers alone. It leaves fp8 too."""
-    castable = dtype is not None and x is not None and (x.dtype == torch.float32 or x.dtype in _NARROW)
-    return x.to(dtype) if castable and x.dtype != dtype else x
 
 
 def run_into(out: Tensor, call: Any, first: Tensor, second: Tensor | None, *options: Any) -> Tensor:

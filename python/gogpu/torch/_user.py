@@ -12,16 +12,9 @@ import torch
 from torch import Tensor
 
 from gogpu._kernel import Kernel
+from gogpu.torch._arguments import autocast_dtype, cast
 from gogpu.torch._form import Form, Functions
-from gogpu.torch._library import (
-    Function,
-    autocast_dtype,
-    autograd_function,
-    cast,
-    define,
-    needs_gradient,
-    untraced,
-)
+from gogpu.torch._library import Function, autograd_function, define, needs_gradient, untraced
 
 _KINDS = {int: "SymInt", torch.SymInt: "SymInt", float: "float", torch.SymFloat: "float"}
 _OPS: weakref.WeakValueDictionary[str, Op] = weakref.WeakValueDictionary()
@@ -29,7 +22,7 @@ _OPS: weakref.WeakValueDictionary[str, Op] = weakref.WeakValueDictionary()
 
 def _in_graph(key: str, /, *args: Any, **kwargs: Any) -> Any:
     """Dynamo puts this in its graph unread. The next stage runs it, and sees only the ops that it calls."""
-    return _OPS[key]._call(args, kwargs)
+    return _OPS[key].call(args, kwargs)
 
 
 def _save(ctx: Any, form: Form, values: tuple[Any, ...], results: Any) -> None:
@@ -92,24 +85,19 @@ def _register(name: str, form: Form, kinds: list[str]) -> Function:
 
 
 class Op:
-    """What `op` returns. Call it as you would the forward function."""
+    """Calls a user's functions directly, or as torch.library ops that it registers for each form of call it traces."""
 
     def __init__(self, forward: Function, backward: Function | None, fake: Function | None, autocast: Any) -> None:
-        functools.update_wrapper(self, forward, updated=())
         self._functions, self._autocast = Functions(forward, backward, fake), autocast
         word = re.sub(r"[^A-Za-z0-9]+", "_", self._functions.name).strip("_")
         # Inductor's cache knows an op by its name alone. A name used again would bring back code for old shapes.
-        self._key = f"user_{word}_{uuid.uuid4().hex[:12]}".replace("__", "_")
+        self.key = f"user_{word}_{uuid.uuid4().hex[:12]}".replace("__", "_")
         self._apply = autograd_function(word.title().replace("_", ""), _eager_forward, _eager_backward).apply
         self._registered: dict[Any, tuple[Form, Function]] = {}
-        _OPS[self._key] = self
+        _OPS[self.key] = self
+        torch.compiler.allow_in_graph(_in_graph)  # not at import, since it loads the whole compiler
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if torch.compiler.is_dynamo_compiling():
-            return _in_graph(self._key, *args, **kwargs)
-        return self._call(args, kwargs)
-
-    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         form = Form(self._functions, args, kwargs)
         if self._autocast is not None and torch._C._is_any_autocast_enabled():
             form.leaves = [self._cast(x) if isinstance(x, Tensor) else x for x in form.leaves]
@@ -122,7 +110,7 @@ class Op:
             values = form.take((Tensor, *_KINDS))
             kinds = [next((kind for of, kind in _KINDS.items() if isinstance(x, of)), "Tensor") for x in values]
             if (key := (form.key(), *kinds)) not in self._registered:
-                self._registered[key] = form, _register(f"{self._key}_{uuid.uuid4().hex[:4]}", form, kinds)
+                self._registered[key] = form, _register(f"{self.key}_{uuid.uuid4().hex[:4]}", form, kinds)
             form, call = self._registered[key]
             results = call(*values)
         return results[0] if form.single and len(results) == 1 else tuple(results)
@@ -133,12 +121,7 @@ class Op:
 
     def __reduce__(self) -> tuple[Any, ...]:
         functions = self._functions
-        return functools.partial(op, backward=functions.backward, fake=functions.fake, autocast=self._autocast), (
-            functions.forward,
-        )
-
-    def __repr__(self) -> str:
-        return f"<gogpu.torch.op {self._functions.name}>"
+        return Op, (functions.forward, functions.backward, functions.fake, self._autocast)
 
 
 def op(
@@ -147,7 +130,7 @@ def op(
     backward: Function | None = None,
     fake: Function | None = None,
     autocast: torch.dtype | Literal["narrow"] | None = torch.float32,
-) -> Op:
+) -> Function:
     """Makes a torch op of a function that launches your kernels, for autograd, autocast and `torch.compile`.
 
     `forward(*args)` gets contiguous tensors, leaves them unchanged, and returns a tensor or a tuple of them.
@@ -165,5 +148,13 @@ def op(
         raise ValueError(
             f'op: expected autocast to be torch.float32, float16, bfloat16, "narrow" or None, got {autocast!r}'
         )
-    torch.compiler.allow_in_graph(_in_graph)  # not at import, since it loads the whole compiler
-    return Op(forward, backward, fake, autocast)
+    made = Op(forward, backward, fake, autocast)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if torch.compiler.is_dynamo_compiling():
+            return _in_graph(made.key, *args, **kwargs)
+        return made.call(args, kwargs)
+
+    # Dynamo compiles one code object at most eight times, which the ninth run of a notebook's cell would exceed.
+    call.__code__ = call.__code__.replace(co_name=made.key)
+    return functools.update_wrapper(call, forward, updated=())
