@@ -15,7 +15,7 @@ type gemmLaunch struct {
 	tile         gemmTile
 	packs        [2]gemmPack
 	splits, span int64 // k is cut into this many parts, of this length
-	band         int64
+	band, knob   int64
 	partsAt      int64 // of their sums, in the spare memory
 }
 
@@ -117,7 +117,7 @@ func (g *gemm) onGPU() error {
 	defer p.Release()
 	p.Ints(int64(parts), int64(g.Out.Ptr))
 	p.Bytes(cuda.BytesOf([]gemmProblem{problem}))
-	return g.Launch(f, cuda.Config{Grid: cuda.Dim{ceilDiv(g.Out.Len(), 256), 1, 1}, Block: cuda.Dim{256, 1, 1}}, p)
+	return g.Launch(f, cuda.Config{Grid: cuda.Dim{ceilDiv(g.Out.Len(), 256), 1, 1}, Block: cuda.Dim{256, 1, 1}, Early: true}, p)
 }
 
 func (g *gemm) multiply(key gemmKey, problem gemmProblem, out uintptr) error {
@@ -134,15 +134,22 @@ func (g *gemm) multiply(key gemmKey, problem gemmProblem, out uintptr) error {
 	if g.rung != gemmWGMMA {
 		p.Ints(int64(g.packs[0].ptr), int64(g.packs[1].ptr))
 	} else {
-		config.Grid[0] = min(config.Grid[0], int64(g.GPU.SMCount-g.GPU.SMCount%g.tile.cluster()))
+		config.Early = g.packs[0].copied || g.packs[1].copied
+		cluster := int64(g.tile.cluster())
+		patches, room := config.Grid[0]/cluster, int64(g.GPU.SMCount)/cluster
+		config.Grid[0] = min(patches, room) * cluster
+		if g.knob&4 != 0 {
+			config.Grid[0] = ceilDiv(patches, ceilDiv(patches, room)) * cluster
+		}
+		a, b := g.boxes(&g.packs[0], g.tile.m/g.tile.clusterN), g.boxes(&g.packs[1], g.tile.n/g.tile.clusterM)
 		result := cuda.Boxes{
 			Ptr: out, ItemSize: key.out.Size(), Rows: 16,
 			Shape: [4]int64{g.n, g.m, int64(problem.layers), 1}, Strides: [3]int64{rowBytes, g.m * rowBytes, 16},
 		}
 		if !key.aligned {
-			result = g.boxes(&g.packs[0]) // unused, but it must be a valid map
+			result = a // unused, but it must be a valid map
 		}
-		for _, boxes := range [...]cuda.Boxes{g.boxes(&g.packs[0]), g.boxes(&g.packs[1]), result} {
+		for _, boxes := range [...]cuda.Boxes{a, b, result} {
 			if err := p.TensorMap(f, boxes); err != nil {
 				return err
 			}
@@ -153,10 +160,14 @@ func (g *gemm) multiply(key gemmKey, problem gemmProblem, out uintptr) error {
 	return g.Launch(f, config, p)
 }
 
-func (g *gemm) boxes(f *gemmPack) cuda.Boxes {
+// boxes describes a factor, of which a block fetches `share` lines at a time. See load_slice in kernels/matmul/wgmma.cu.
+func (g *gemm) boxes(f *gemmPack, share int16) cuda.Boxes {
+	if !f.alongK {
+		share = 64
+	}
 	size, counts := g.A.ItemSize, g.distinct(f.gemmStrides)
 	return cuda.Boxes{
-		Ptr: f.ptr, ItemSize: size, Rows: 64, TF32: g.tf32,
+		Ptr: f.ptr, ItemSize: size, Rows: int(share), TF32: g.tf32, Promotion: int(g.knob&3 ^ 2),
 		Shape:   [4]int64{f.columns, f.rows, counts[1], counts[0]},
 		Strides: [3]int64{f.pitch * size, max(f.batch[1]*size, 16), max(f.batch[0]*size, 16)},
 	}

@@ -3,11 +3,12 @@
 
 #include "matmul/epilogue.cuh"
 
-extern "C" __global__ void __launch_bounds__(256) matmul_gather(const TSUM* __restrict__ parts, TOUT* out, const Problem p) {
+extern "C" __global__ void __launch_bounds__(256) matmul_gather(const TSUM* parts, TOUT* out, const Problem p) {
   // Splitting is for small results, so 32 bits are enough.
   const unsigned index = blockIdx.x * blockDim.x + threadIdx.x, size = p.m * p.n, batch = index / size, at = index % size;
   if (batch >= p.layers / p.splits) return;
   parts += (long long)batch * p.splits * size + at;
+  wait_for_earlier_kernel();
   TSUM sum = 0;
 #pragma unroll 8
   for (int i = 0; i < p.splits; i++) sum += parts[(long long)i * size];

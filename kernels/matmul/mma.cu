@@ -67,6 +67,7 @@ __device__ inline void multiply(TSUM (&sums)[4], const unsigned (&a)[4], const u
 extern "C" __global__ void __launch_bounds__(THREADS)
     matmul_mma(const TA* __restrict__ a, const TB* __restrict__ b, TOUT* out, PROBLEM) {
   DESCRIBE_PROBLEM;
+  if (p.splits > 1) allow_next_kernel();
   typedef Slice<TA, A_ALONG_K, BM> A;
   typedef Slice<TB, B_ALONG_K, BN> B;
   extern __shared__ __align__(128) char shared[];

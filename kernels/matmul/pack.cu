@@ -18,6 +18,7 @@ extern "C" __global__ void __launch_bounds__(256)
 #else
   const int height = rows, length = columns;
 #endif
+  allow_next_kernel();
   const unsigned runs = (length + V - 1) / V, across = (runs + 15) / 16, down = (height + 63) / 64;
   const unsigned matrix = blockIdx.x / (across * down);
   const int top = blockIdx.x / across % down * 64, left = blockIdx.x % across * WIDTH;

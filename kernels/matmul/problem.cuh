@@ -21,6 +21,7 @@
 #define B_ALONG_K 0
 #endif
 
+#include "common/overlap.cuh"
 #include "common/types.cuh"
 
 // A factor is a set of lines of k elements: the rows of a, or the columns of b. Distances are in elements.

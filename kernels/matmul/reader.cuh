@@ -2,12 +2,12 @@
 
 // One thread's share of reading a factor, in slices of LINES lines by DEPTH, and in runs of V elements.
 // Runs are read whole, so stored rows must start at, and have, a multiple of V elements.
-template <class Element, bool ALONG_K, int LINES, int DEPTH, int V, int THREADS> struct Reader {
+template <class Element, bool ALONG_K, int LINES, int DEPTH, int V, int THREADS, class Held = Run<Element, V>> struct Reader {
   // A slice is stored as ROWS rows of ACROSS runs. The thread has run x of the rows y(0) to y(COUNT - 1).
   static constexpr int ROWS = ALONG_K ? LINES : DEPTH, ACROSS = (ALONG_K ? DEPTH : LINES) / V;
   static constexpr int STEP = THREADS / ACROSS, COUNT = ROWS / STEP;
   static_assert(STEP * ACROSS == THREADS && COUNT * STEP == ROWS, "the threads must divide a slice evenly");
-  typedef Run<Element, V> Piece;
+  typedef Held Piece;
 
   const Element* from;
   long long pitch;

@@ -48,6 +48,7 @@ template <class Element, bool ALONG_K, int LINES> struct Slices {
 extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
     matmul_registers(const TA* __restrict__ a, const TB* __restrict__ b, TOUT* out, PROBLEM) {
   DESCRIBE_PROBLEM;
+  if (p.splits > 1) allow_next_kernel();
   typedef Slices<TA, A_ALONG_K, BM> A;
   typedef Slices<TB, B_ALONG_K, BN> B;
   __shared__ A slices_a;

@@ -67,6 +67,7 @@ struct Lines {
 extern "C" __global__ void __launch_bounds__(BLOCK, 1)
     matmul_skinny(const TA* __restrict__ a, const TB* __restrict__ b, TOUT* out, PROBLEM) {
   DESCRIBE_PROBLEM;
+  if (p.splits > 1) allow_next_kernel();
   const Tile tile = locate<BM, BN>(p, blockIdx.x);
   const int side = WIDE_ALONG_K ? threadIdx.x / BEHIND : threadIdx.x % SIDE;
   const int behind = WIDE_ALONG_K ? threadIdx.x % BEHIND : threadIdx.x / SIDE;

@@ -65,10 +65,12 @@ struct Schedule {
 template <bool ALONG_K, int LINES, int BLOCKS>
 __device__ void load_slice(unsigned to, const TensorMap& map, const Factor& f, const Tile& tile, int first, int k, Barrier full) {
   const int inner = f.inner ? tile.inner : 0, outer = f.outer ? tile.outer : 0;
+  // Along k, a block's whole share is one copy. Across k, the swizzle limits a copy to 64 lines.
+  constexpr int SHARE = ALONG_K ? LINES / BLOCKS : 64;
 #pragma unroll
-  for (int i = 0; i < LINES / 64; i += BLOCKS) {
-    const int box = i + blockIdx.x % BLOCKS, line = first + 64 * box;
-    if (box < LINES / 64) load_box<BLOCKS>(to + box * BOX_BYTES, map, ALONG_K ? k : line, ALONG_K ? line : k, inner, outer, full);
+  for (int i = 0; i < LINES; i += BLOCKS * SHARE) {
+    const int own = i + blockIdx.x % BLOCKS * SHARE, line = first + own;
+    if (own < LINES) load_box<BLOCKS>(to + own * 128, map, ALONG_K ? k : line, ALONG_K ? line : k, inner, outer, full);
   }
 }
 
@@ -187,6 +189,8 @@ extern "C" __global__ void __launch_bounds__(128 * (1 + CONSUMERS), 1)
   }
   __syncthreads();
   if (CLUSTER > 1) sync_cluster();
+  wait_for_earlier_kernel();
+  if (p.splits > 1) allow_next_kernel();
 
   // Large tiles need more registers than an even share, and the producer's warpgroup has them to spare.
   constexpr bool LEND = CONSUMERS == 2 && SLABS * BN * (1 + PROMOTE) > 128;

@@ -26,7 +26,7 @@ template <> struct Order<false> { typedef col_major type; };
 
 // A slice keeps the factor's own order. One more run in each row puts a fragment's rows in different banks.
 template <bool ALONG_K> struct alignas(32) Slice {
-  typedef Reader<TA, ALONG_K, SIDE, DEPTH, V, THREADS> Source;
+  typedef Reader<TA, ALONG_K, SIDE, DEPTH, V, THREADS, uint4> Source;
   typename Source::Piece at[Source::ROWS][Source::ACROSS + 1];
 
   __device__ void put(const typename Source::Piece (&held)[Source::COUNT]) {
@@ -35,16 +35,17 @@ template <bool ALONG_K> struct alignas(32) Slice {
   }
 
   template <class Fragment> __device__ void get(Fragment& to, int line, int k) const {
-    load_matrix_sync(to, ALONG_K ? at[line][k / V].at : at[k][line / V].at, (Source::ACROSS + 1) * V);
+    load_matrix_sync(to, (const TA*)(ALONG_K ? &at[line][k / V] : &at[k][line / V]), (Source::ACROSS + 1) * V);
 #if ELEMENT_BYTES == 4
     for (float& x : to.x) x = __float_to_tf32(x);
 #endif
   }
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS)
+extern "C" __global__ void __launch_bounds__(THREADS, 2)
     matmul_wmma(const TA* __restrict__ a, const TB* __restrict__ b, TOUT* out, PROBLEM) {
   DESCRIBE_PROBLEM;
+  if (p.splits > 1) allow_next_kernel();
   typedef Slice<A_ALONG_K> A;
   typedef Slice<B_ALONG_K> B;
   __shared__ A slices_a[2];

@@ -71,6 +71,8 @@ def assert_product(actual, a, b, kind, *, scale=1.0, bias=0.0, activation=None, 
     size = np.abs(scale) * np.sqrt(a**2 @ b**2)
     # Tensor cores cut their sums short instead of rounding them, so that error adds up in step with k.
     of_sums = {"tf32": 2**-9, "fp8": 2**-9}.get(kind, 2**-22 * (4 + np.sqrt(a.shape[-1]) + a.shape[-1] / 64))
+    if kind == "fp8":  # whose instructions cut each product at 13 bits below the running sum
+        size = size + np.abs(scale * (a @ b))
     types = ml_dtypes.finfo(actual.dtype)
     bound = of_sums * size + 2**-21 * (np.abs(before) + np.abs(bias) + np.abs(addend))
     bound += 0.52 * float(types.eps) * (np.abs(expected) + float(types.smallest_normal))

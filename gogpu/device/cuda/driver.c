@@ -23,7 +23,7 @@ static const char *const required[] = {
     NAME(cuDeviceGetUuid), NAME(cuDevicePrimaryCtxRetain), NAME(cuDeviceTotalMem), NAME(cuDriverGetVersion),
     NAME(cuEventCreate), NAME(cuEventElapsedTime), NAME(cuEventQuery), NAME(cuEventRecord),
     NAME(cuFuncGetAttribute), NAME(cuFuncSetAttribute), NAME(cuGetErrorName), NAME(cuGetErrorString),
-    NAME(cuInit), NAME(cuLaunchKernel), NAME(cuMemAlloc), NAME(cuMemFree), NAME(cuMemFreeHost),
+    NAME(cuInit), NAME(cuLaunchKernel), NAME(cuLaunchKernelEx), NAME(cuMemAlloc), NAME(cuMemFree), NAME(cuMemFreeHost),
     NAME(cuMemGetInfo), NAME(cuMemHostAlloc), NAME(cuMemcpyAsync), NAME(cuMemsetD8Async),
     NAME(cuModuleGetFunction), NAME(cuModuleGetGlobal), NAME(cuModuleLoadData),
     NAME(cuOccupancyMaxActiveBlocksPerMultiprocessor), NAME(cuPointerGetAttributes), NAME(cuStreamCreate),
@@ -124,20 +124,26 @@ int gg_tensor_map(uintptr_t context, const gg_boxes *boxes, char *map) {
   if (result == CUDA_SUCCESS)
     result = cuTensorMapEncodeTiled(&aligned, boxes->type, 4, (void *)boxes->ptr, boxes->shape, boxes->strides, boxes->box, every,
                                     CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-                                    CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+                                    boxes->promotion, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   pop(pushed);
   memcpy(map, &aligned, sizeof aligned);
   return result;
 }
 
 int gg_launch(uintptr_t context, uintptr_t function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,
-              unsigned bz, unsigned shared, uintptr_t stream, char *values, const int32_t *offsets, int count) {
+              unsigned bz, unsigned shared, int early, uintptr_t stream, char *values, const int32_t *offsets, int count) {
   void *params[count + 1];
   for (int i = 0; i < count; i++) params[i] = values + offsets[i];
   int pushed;
   CUresult result = push(context, &pushed);
-  if (result == CUDA_SUCCESS)
+  if (result == CUDA_SUCCESS && early) {
+    CUlaunchAttribute overlap = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
+    overlap.value.programmaticStreamSerializationAllowed = 1;
+    const CUlaunchConfig config = {gx, gy, gz, bx, by, bz, shared, (CUstream)stream, &overlap, 1};
+    result = cuLaunchKernelEx(&config, (CUfunction)function, params, NULL);
+  } else if (result == CUDA_SUCCESS) {
     result = cuLaunchKernel((CUfunction)function, gx, gy, gz, bx, by, bz, shared, (CUstream)stream, params, NULL);
+  }
   pop(pushed);
   return result;
 }

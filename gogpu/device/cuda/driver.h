@@ -20,9 +20,9 @@ gg_value gg_locate(uintptr_t ptr);
 int gg_context_event(uintptr_t event, int record);
 
 // An array of four axes, the innermost first, and the box in which it is copied. map takes sizeof(CUtensorMap) bytes.
-typedef struct { uintptr_t ptr; cuuint64_t shape[4], strides[3]; cuuint32_t box[4]; int type; } gg_boxes;
+typedef struct { uintptr_t ptr; cuuint64_t shape[4], strides[3]; cuuint32_t box[4]; int type, promotion; } gg_boxes;
 int gg_tensor_map(uintptr_t context, const gg_boxes *boxes, char *map);
 
 int gg_allow_shared(uintptr_t function, int bytes);
 int gg_launch(uintptr_t context, uintptr_t function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,
-              unsigned bz, unsigned shared, uintptr_t stream, char *values, const int32_t *offsets, int count);
+              unsigned bz, unsigned shared, int early, uintptr_t stream, char *values, const int32_t *offsets, int count);

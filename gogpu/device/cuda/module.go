@@ -108,6 +108,9 @@ func (d Dim) Count() int64 { return d[0] * d[1] * d[2] }
 type Config struct {
 	Grid, Block Dim
 	Shared      int // bytes of dynamic shared memory
+	// Early lets the kernel start while the one before it still runs, from Hopper on, which hides the gap between
+	// them. It must call wait_for_earlier_kernel, of kernels/common/overlap.cuh, before it touches memory.
+	Early bool
 }
 
 // Params collects a kernel's arguments in order.
