@@ -31,6 +31,8 @@ def _cells(row: Row) -> list[str]:
     if times is None:
         return [work.name, row.status if row.status == "skipped" else row.status.upper(), *[""] * 9]
     rate = "" if times.bytes is None else f" ({three_digits(times.value('gb_per_s'))} GB/s)"
+    if times.flops:
+        rate = f" ({three_digits(times.flops / times.ours_ms / 1e9)} TFLOP/s)"
     return [
         work.name,
         format_ms(times.ours_ms) + rate,

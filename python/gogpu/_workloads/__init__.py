@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from gogpu._workloads.areas import conv2d, conv2d_cpu, launch, memory_ops, upload
+from gogpu._workloads.areas import conv2d, conv2d_cpu, launch, matmul, memory_ops, upload
 from gogpu._workloads.workload import Workload
 
-_AREAS = (launch, upload, conv2d, conv2d_cpu, memory_ops)
+_AREAS = (launch, upload, conv2d, conv2d_cpu, matmul, memory_ops)
 
 
 def all_workloads() -> list[Workload]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 from gogpu._interop import is_tensor
@@ -42,6 +42,10 @@ class Times:
     bytes: int | None = None  # that one call must move
     notes: list[str] = field(default_factory=list)
     timing: Timing | None = None  # ours in full, for baselines
+    flops: int | None = None  # of one call
+
+    def with_flops(self, flops: int) -> Times:
+        return replace(self, flops=flops)
 
     def value(self, measure: Measure) -> float:
         if measure == "gb_per_s":
