@@ -62,7 +62,18 @@ func PlanProduct(r dispatch.Request, p Product) (*dispatch.Call, error) {
 }
 
 func planGemm(r dispatch.Request, p Product) (g *gemm, err error) {
-	g = &gemm{Product: p, addend: p.Residual}
+	g = newGemm(p)
+	if err := g.check(); err != nil {
+		return nil, err
+	}
+	if g.Target, err = dispatch.Place(p.Name(), r, g.Operands); err != nil {
+		return nil, err
+	}
+	return g, g.plan()
+}
+
+func newGemm(p Product) *gemm {
+	g := &gemm{Product: p, addend: p.Residual}
 	g.Operands, g.Run = g.operands[:0], g.run
 	for _, o := range [...]*dispatch.Operand{p.A, p.B, p.Bias, p.Residual, p.ScaleA, p.ScaleB} {
 		if o != nil {
@@ -75,16 +86,18 @@ func planGemm(r dispatch.Request, p Product) (g *gemm, err error) {
 	} else {
 		g.Beta = 1
 	}
-	if err := g.check(); err != nil {
-		return nil, err
-	}
-	if g.Target, err = dispatch.Place(p.Name(), r, g.Operands); err != nil {
-		return nil, err
-	}
+	return g
+}
+
+func (g *gemm) plan() error {
 	if g.Out.Len() > 0 {
 		g.arrange()
 	}
-	return g, g.choose()
+	tuned := tuneHook(g)
+	if err := g.chooseRung(); err != nil || g.GPU == nil || g.Out.Len() == 0 {
+		return err
+	}
+	return g.planLaunch(tuned)
 }
 
 func (g *gemm) check() error {

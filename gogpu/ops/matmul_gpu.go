@@ -15,7 +15,6 @@ type gemmLaunch struct {
 	tile         gemmTile
 	packs        [2]gemmPack
 	splits, span int64 // k is cut into this many parts, of this length
-	band, knob   int64
 	partsAt      int64 // of their sums, in the spare memory
 }
 
@@ -26,23 +25,16 @@ type gemmProblem struct {
 	alpha, beta                  float32
 	m, n, k                      int32
 	layers, innerBatch           int32
-	splits, span, band           int32
+	splits, span                 int32
 }
 
 var tuneHook = func(g *gemm) func() { return func() {} }
 
-func (g *gemm) choose() error {
-	tuned := tuneHook(g)
-	if err := g.chooseRung(); err != nil || g.GPU == nil || g.Out.Len() == 0 {
-		return err
-	}
+func (g *gemm) planLaunch(tuned func()) error {
 	g.packs = [2]gemmPack{g.planPack(&g.a), g.planPack(&g.b)}
 	g.chooseTile()
 	tuned()
-	// A part ends where a slice does, for every rung and type.
-	const longestSlice = 128
-	g.span = max(1, ceilDiv(ceilDiv(g.k, g.splits), longestSlice)) * longestSlice
-	if g.splits = max(1, ceilDiv(g.k, g.span)); g.splits > 1 {
+	if g.splits > 1 {
 		g.partsAt = g.reserve(4 * g.splits * g.Out.Len())
 	}
 	if max(g.blocks(), g.products()) > math.MaxInt32 {
@@ -81,35 +73,45 @@ func scaleKind(scale *dispatch.Operand) uint8 {
 	return uint8(min(scale.Len(), 2))
 }
 
-func (g *gemm) onGPU() error {
-	if err := g.pack(&g.a, &g.packs[0]); err != nil {
-		return err
+// keys are those of the rung's kernel, and of the one that gathers its parts if k is split.
+func (g *gemm) keys() (rung, gather gemmKey) {
+	whole := gemmKey{
+		a: g.A.DType, b: g.B.DType, out: g.Out.DType, addend: g.addend != nil,
+		activation: uint8(g.activation), scaleA: scaleKind(g.ScaleA), scaleB: scaleKind(g.ScaleB),
+		aligned: (int64(g.Out.Ptr|pointerTo(g.addend))|g.n*g.Out.ItemSize)%16 == 0,
 	}
-	if err := g.pack(&g.b, &g.packs[1]); err != nil {
-		return err
+	if g.Bias != nil {
+		whole.bias = g.Bias.DType
+	}
+	if rung = whole; g.splits > 1 {
+		rung, gather = gemmKey{a: whole.a, b: whole.b, out: whole.sumType(), aligned: g.n%4 == 0}, whole
+	}
+	rung.aAlongK, rung.bAlongK, rung.tile = g.packs[0].alongK, g.packs[1].alongK, g.tile
+	rung.aligned = rung.aligned && g.rung.wide()
+	return rung, gather
+}
+
+func (g *gemm) onGPU() error {
+	for i, f := range [...]*gemmFactor{&g.a, &g.b} {
+		if err := g.pack(f, &g.packs[i]); err != nil {
+			return err
+		}
 	}
 	problem := gemmProblem{
 		g.packs[0].gemmStrides, g.packs[1].gemmStrides, pointerTo(g.Bias), pointerTo(g.addend), pointerTo(g.ScaleA), pointerTo(g.ScaleB),
 		float32(g.Alpha), float32(g.Beta), int32(g.m), int32(g.n), int32(g.k),
-		int32(g.products() * g.splits), int32(g.batch[1]), int32(g.splits), int32(g.span), int32(g.band),
+		int32(g.products() * g.splits), int32(g.batch[1]), int32(g.splits), int32(g.span),
 	}
-	plain := gemmKey{a: g.A.DType, b: g.B.DType, aAlongK: g.packs[0].alongK, bAlongK: g.packs[1].alongK, tile: g.tile}
-	whole := plain
-	whole.out, whole.addend, whole.activation = g.Out.DType, g.addend != nil, uint8(g.activation)
-	whole.scaleA, whole.scaleB = scaleKind(g.ScaleA), scaleKind(g.ScaleB)
-	if g.Bias != nil {
-		whole.bias = g.Bias.DType
-	}
+	key, gather := g.keys()
 	if g.splits == 1 {
-		return g.multiply(whole, problem, g.Out.Ptr)
+		return g.multiply(key, problem, g.Out.Ptr)
 	}
 	parts, partial := g.Spare+uintptr(g.partsAt), problem
-	plain.out, partial.alpha, partial.addend = plain.sumType(), 1, 0
-	if err := g.multiply(plain, partial, parts); err != nil {
+	partial.alpha = 1
+	if err := g.multiply(key, partial, parts); err != nil {
 		return err
 	}
-	whole.tile, whole.aAlongK, whole.bAlongK = gemmTile{}, false, false
-	f, err := gemmGather.On(g.GPU, whole)
+	f, err := gemmGather.On(g.GPU, gather)
 	if err != nil {
 		return err
 	}
@@ -117,13 +119,14 @@ func (g *gemm) onGPU() error {
 	defer p.Release()
 	p.Ints(int64(parts), int64(g.Out.Ptr))
 	p.Bytes(cuda.BytesOf([]gemmProblem{problem}))
-	return g.Launch(f, cuda.Config{Grid: cuda.Dim{ceilDiv(g.Out.Len(), 256), 1, 1}, Block: cuda.Dim{256, 1, 1}, Early: true}, p)
+	threads := g.Out.Len()
+	if gather.aligned {
+		threads /= 4
+	}
+	return g.Launch(f, cuda.Config{Grid: cuda.Dim{ceilDiv(threads, 256), 1, 1}, Block: cuda.Dim{256, 1, 1}, Early: true}, p)
 }
 
 func (g *gemm) multiply(key gemmKey, problem gemmProblem, out uintptr) error {
-	rowBytes := g.n * key.out.Size()
-	wideStores := g.rung == gemmRegisters || g.rung >= gemmWMMA
-	key.aligned = wideStores && (int64(out|problem.addend)|rowBytes)%16 == 0
 	f, err := gemmKernels[g.rung].On(g.GPU, key)
 	if err != nil {
 		return err
@@ -131,44 +134,55 @@ func (g *gemm) multiply(key gemmKey, problem gemmProblem, out uintptr) error {
 	config := cuda.Config{Grid: cuda.Dim{g.blocks(), 1, 1}, Block: cuda.Dim{int64(g.tile.threads), 1, 1}, Shared: g.tile.sharedBytes()}
 	p := cuda.NewParams()
 	defer p.Release()
-	if g.rung != gemmWGMMA {
-		p.Ints(int64(g.packs[0].ptr), int64(g.packs[1].ptr))
-	} else {
-		config.Early = g.packs[0].copied || g.packs[1].copied
-		cluster := int64(g.tile.cluster())
+	if g.rung == gemmWGMMA {
+		// The fewest blocks that need no more rounds than all the SMs would.
+		cluster := g.tile.cluster()
 		patches, room := config.Grid[0]/cluster, int64(g.GPU.SMCount)/cluster
-		config.Grid[0] = min(patches, room) * cluster
-		if g.knob&4 != 0 {
-			config.Grid[0] = ceilDiv(patches, ceilDiv(patches, room)) * cluster
+		config.Grid[0] = ceilDiv(patches, ceilDiv(patches, room)) * cluster
+		config.Early = g.packs[0].copied || g.packs[1].copied
+		if err := g.addTensorMaps(p, f, key, out); err != nil {
+			return err
 		}
-		a, b := g.boxes(&g.packs[0], g.tile.m/g.tile.clusterN), g.boxes(&g.packs[1], g.tile.n/g.tile.clusterM)
-		result := cuda.Boxes{
-			Ptr: out, ItemSize: key.out.Size(), Rows: 16,
-			Shape: [4]int64{g.n, g.m, int64(problem.layers), 1}, Strides: [3]int64{rowBytes, g.m * rowBytes, 16},
-		}
-		if !key.aligned {
-			result = a // unused, but it must be a valid map
-		}
-		for _, boxes := range [...]cuda.Boxes{a, b, result} {
-			if err := p.TensorMap(f, boxes); err != nil {
-				return err
-			}
-		}
+	} else {
+		p.Ints(int64(g.packs[0].ptr), int64(g.packs[1].ptr))
 	}
 	p.Word(uint64(out))
 	p.Bytes(cuda.BytesOf([]gemmProblem{problem}))
 	return g.Launch(f, config, p)
 }
 
-// boxes describes a factor, of which a block fetches `share` lines at a time. See load_slice in kernels/matmul/wgmma.cu.
-func (g *gemm) boxes(f *gemmPack, share int16) cuda.Boxes {
-	if !f.alongK {
-		share = 64
+// addTensorMaps adds the arguments that only the wgmma kernel has.
+func (g *gemm) addTensorMaps(p *cuda.Params, f *cuda.Function, key gemmKey, out uintptr) error {
+	a, linesA := g.boxes(&g.packs[0], g.tile.m, 1)
+	b, linesB := g.boxes(&g.packs[1], g.tile.n, g.tile.cluster())
+	result, rowBytes := a, g.n*key.out.Size() // an unaligned result's map is not used, but must be valid
+	if key.aligned {
+		result = cuda.Boxes{
+			Ptr: out, ItemSize: key.out.Size(), Rows: 16,
+			Shape: [4]int64{g.n, g.m, g.products() * g.splits, 1}, Strides: [3]int64{rowBytes, g.m * rowBytes, 16},
+		}
 	}
+	for _, boxes := range [...]cuda.Boxes{a, b, result} {
+		if err := p.TensorMap(f, boxes); err != nil {
+			return err
+		}
+	}
+	p.Ints((linesA + linesB) * 128)
+	return nil
+}
+
+// boxes describes a factor whose tile is fetched by `blocks` blocks together, and counts the lines that arrive.
+// See load_slice in kernels/matmul/wgmma.cu.
+func (g *gemm) boxes(f *gemmPack, tile int16, blocks int64) (boxes cuda.Boxes, lines int64) {
 	size, counts := g.A.ItemSize, g.distinct(f.gemmStrides)
-	return cuda.Boxes{
-		Ptr: f.ptr, ItemSize: size, Rows: int(share), TF32: g.tf32, Promotion: int(g.knob&3 ^ 2),
+	boxes = cuda.Boxes{
+		Ptr: f.ptr, ItemSize: size, Rows: 64, TF32: g.tf32,
 		Shape:   [4]int64{f.columns, f.rows, counts[1], counts[0]},
 		Strides: [3]int64{f.pitch * size, max(f.batch[1]*size, 16), max(f.batch[0]*size, 16)},
 	}
+	if !f.alongK {
+		return boxes, int64(tile)
+	}
+	boxes.Rows = min(int64(tile)/blocks, f.rows)
+	return boxes, boxes.Rows * blocks
 }

@@ -45,7 +45,7 @@ func (g *gemm) planPack(f *gemmFactor) gemmPack {
 	switch {
 	case g.rung >= gemmWMMA && f.ItemSize != 2 && !f.alongK:
 		p.rows, p.columns, p.alongK = f.columns, f.rows, true
-	case g.rung != gemmRegisters && g.rung < gemmWMMA || g.aligned(f, g.rung != gemmWGMMA):
+	case !g.rung.wide() || g.aligned(f, g.rung != gemmWGMMA):
 		return p
 	}
 	counts, run := g.distinct(f.gemmStrides), 16/f.ItemSize

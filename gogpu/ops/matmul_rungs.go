@@ -40,6 +40,9 @@ func init() {
 	ladders["linear"] = ladders["matmul"]
 }
 
+// wide reports whether the rung reads and writes 16 bytes at a time, so that its factors must be aligned.
+func (r gemmRung) wide() bool { return r == gemmRegisters || r >= gemmWMMA }
+
 // runs reports whether a GPU has the rung's instructions for a type. float32 stands for TF32 on the tensor cores.
 func (r gemmRung) runs(dtype tensor.DType, capability int) bool {
 	switch r {
@@ -55,12 +58,9 @@ func (r gemmRung) runs(dtype tensor.DType, capability int) bool {
 
 // onGPU steps down to a rung that the GPU can run. The skinny rung is for its own shapes, and so is passed over.
 func (r gemmRung) onGPU(dtype tensor.DType, capability int) gemmRung {
-	for ; r >= gemmWMMA; r-- {
-		if r.runs(dtype, capability) {
-			return r
-		}
-		if r == gemmWMMA {
-			return gemmRegisters
+	for !r.runs(dtype, capability) {
+		if r--; r == gemmSkinny {
+			r--
 		}
 	}
 	return r
@@ -81,7 +81,7 @@ func (g *gemm) chooseRung() error {
 		}
 	case g.m*g.n <= 256 && g.k <= 32:
 		g.rung = gemmNaive // a batch of tiny matrices, where a tile would be nearly all padding
-	case min(g.m, g.n) == 1 || trueFloat32 && min(g.m, g.n) <= 16:
+	case min(g.m, g.n) <= g.mostSkinny(trueFloat32):
 		g.rung = gemmSkinny
 	case trueFloat32:
 		g.rung = gemmRegisters
@@ -95,6 +95,24 @@ func (g *gemm) chooseRung() error {
 		g.rung = g.rung.onGPU(g.A.DType, g.GPU.Capability())
 	}
 	return nil
+}
+
+// mostSkinny is the most rows or columns for which streaming the other factor beats tiles.
+func (g *gemm) mostSkinny(trueFloat32 bool) int64 {
+	switch _, wide := g.thinAndWide(); {
+	case trueFloat32:
+		return 16
+	case g.A.ItemSize != 2 && !wide.alongK: // the tensor cores would need a transposed copy of it
+		return 8
+	}
+	return 1
+}
+
+func (g *gemm) thinAndWide() (thin, wide *gemmFactor) {
+	if g.n < g.m {
+		return &g.b, &g.a
+	}
+	return &g.a, &g.b
 }
 
 // gemmKey is all that a kernel is specialised on.

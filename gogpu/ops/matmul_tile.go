@@ -1,7 +1,5 @@
 package ops
 
-import "math/bits"
-
 // gemmTile holds a rung's macros. Those that it lacks are 0.
 type gemmTile struct {
 	threads, m, n int16 // a block, and its part of the result
@@ -12,7 +10,7 @@ type gemmTile struct {
 	// skinny
 	run, thinRun, unroll, thinB int16
 	// wgmma
-	consumers, slots, clusterM, clusterN, takeTurns int16
+	consumers, slots, clustered, takeTurns, deferred int16
 }
 
 func (t gemmTile) define(d *defines) {
@@ -22,7 +20,7 @@ func (t gemmTile) define(d *defines) {
 	}{
 		{"BM", t.m}, {"BN", t.n}, {"TM", t.ownM}, {"TN", t.ownN}, {"BK", t.depth}, {"MIN_BLOCKS", t.minBlocks}, {"STAGES", t.stages},
 		{"BLOCK", t.threads}, {"RUN", t.run}, {"THIN_RUN", t.thinRun}, {"UNROLL", t.unroll}, {"THIN_B", t.thinB},
-		{"CONSUMERS", t.consumers}, {"SLOTS", t.slots}, {"CLUSTER_M", t.clusterM}, {"CLUSTER_N", t.clusterN}, {"TAKE_TURNS", t.takeTurns},
+		{"CONSUMERS", t.consumers}, {"SLOTS", t.slots}, {"CLUSTER", t.clustered}, {"TAKE_TURNS", t.takeTurns}, {"DEFER", t.deferred},
 	} {
 		if macro.value != 0 {
 			d.number(macro.name, int(macro.value))
@@ -30,11 +28,11 @@ func (t gemmTile) define(d *defines) {
 	}
 }
 
-func (t gemmTile) cluster() int { return int(max(1, t.clusterM*t.clusterN)) }
+func (t gemmTile) cluster() int64 { return int64(max(1, t.clustered)) }
 
 // count is the number of tiles that cover a result, in whole clusters.
 func (t gemmTile) count(m, n int64) int64 {
-	return ceilDiv(m, int64(t.m*max(1, t.clusterM))) * ceilDiv(n, int64(t.n*max(1, t.clusterN))) * int64(t.cluster())
+	return ceilDiv(m, int64(t.m)*t.cluster()) * ceilDiv(n, int64(t.n)) * t.cluster()
 }
 
 // sharedBytes is the dynamic shared memory: the ring, and for wgmma the epilogue's slots and the barriers.
@@ -50,61 +48,37 @@ func registerTile(m, n, ownM, ownN, depth, minBlocks int16) gemmTile {
 	return gemmTile{threads: m / ownM * (n / ownN), m: m, n: n, ownM: ownM, ownN: ownN, depth: depth, minBlocks: minBlocks}
 }
 
-func mmaTile(m, n, ownM, ownN, stages int16) gemmTile {
-	return gemmTile{threads: m / ownM * (n / ownN) * 32, m: m, n: n, ownM: ownM, ownN: ownN, stages: stages}
+func mmaTile(side, stages int16) gemmTile {
+	return gemmTile{threads: 128, m: side, n: side, ownM: side / 2, ownN: side / 2, stages: stages}
 }
 
-func wgmmaTile(m, n, consumers, takeTurns, clusterM, clusterN, stages, slots int16) gemmTile {
-	return gemmTile{
-		threads: 128 * (1 + consumers), m: m, n: n,
-		consumers: consumers, takeTurns: takeTurns, clusterM: clusterM, clusterN: clusterN, stages: stages, slots: slots,
-	}
+func wgmmaTile(m, n, stages, slots, takeTurns int16) gemmTile {
+	return gemmTile{threads: 128 + 2*m, m: m, n: n, consumers: m / 64, stages: stages, slots: slots, takeTurns: takeTurns}
 }
 
-func (g *gemm) chooseTile() {
-	g.splits, g.band = 1, 8
-	switch g.rung {
-	case gemmNaive:
-		g.tile = gemmTile{threads: 256}
-	case gemmTiled:
-		g.tile = gemmTile{threads: 1024, m: 32, n: 32}
-	case gemmRegisters:
-		g.tile = registerTile(128, 128, 8, 8, 8, 2)
-	case gemmSkinny:
-		g.tile = g.skinnyTile(256, 8, 8)
-	case gemmWMMA:
-		g.tile = gemmTile{threads: 256, m: 128, n: 128}
-	case gemmMMA:
-		g.tile = mmaTile(128, 128, 64, 64, 3)
-	case gemmWGMMA:
-		g.tile = wgmmaTile(128, 256, 2, 0, 2, 1, 4, 2)
-	}
-	if blocks := g.blocks(); g.rung >= gemmRegisters && blocks < 32 {
-		g.splits = max(1, min(g.k/512, 128/blocks))
-	}
+// gemmOption is a tile with its costs in microseconds. They were measured on an H100, and only their ratios matter.
+type gemmOption struct {
+	gemmTile
+	// A step along k takes `busy` for each block on a full SM, and at least `alone`. A step is an element in the
+	// registers rung, and 128 bytes on the tensor cores.
+	busy, alone float64
 }
 
-func (g *gemm) skinnyTile(threads, side, unroll int16) gemmTile {
-	thin, wide := &g.a, &g.b
-	if g.n < g.m {
-		thin, wide = wide, thin
-	}
-	few := int16(1) << bits.Len(uint(min(g.m, g.n, 8)-1))
-	t := gemmTile{threads: threads, run: 1, thinRun: 1, unroll: unroll}
-	if g.aligned(wide, true) {
-		t.run = int16(min(16/wide.ItemSize, 8))
-	}
-	many := side * t.run
-	if wide.alongK {
-		many = side * (1 + min(few/4, 1))
-		if thin.alongK && g.aligned(thin, true) {
-			t.thinRun = t.run
-		}
-	} else if t.run == 1 {
-		many = 32
-	}
-	if t.m, t.n = few, many; g.n < g.m {
-		t.m, t.n, t.thinB = many, few, 1
-	}
-	return t
+var gemmOptions = [...][]gemmOption{
+	gemmRegisters: {
+		{registerTile(128, 128, 16, 8, 8, 2), 0.082, 0.123},
+		{registerTile(64, 64, 8, 4, 16, 4), 0.027, 0.05},
+		{registerTile(32, 64, 4, 4, 16, 4), 0.0165, 0.04},
+	},
+	gemmWMMA: {{gemmTile{threads: 256, m: 128, n: 128}, 0.95, 1.2}},
+	gemmMMA:  {{mmaTile(128, 3), 0.66, 0.8}, {mmaTile(64, 4), 0.25, 0.35}},
+	gemmWGMMA: {
+		{wgmmaTile(128, 256, 4, 2, 0), 0.65, 0},
+		{wgmmaTile(128, 192, 5, 1, 0), 0.5, 0},
+		{wgmmaTile(128, 128, 6, 2, 0), 0.34, 0},
+		{wgmmaTile(64, 128, 8, 2, 0), 0.23, 0},
+		{wgmmaTile(64, 64, 8, 1, 0), 0.15, 0},
+		{wgmmaTile(128, 192, 4, 3, 1), 0.53, 0},
+		{wgmmaTile(128, 128, 5, 4, 1), 0.35, 0},
+	},
 }

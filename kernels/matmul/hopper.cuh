@@ -42,13 +42,8 @@ template <int BLOCKS> __device__ void load_box(unsigned to, const TensorMap& map
 }
 
 __device__ inline void store_box(const TensorMap& map, int x, int y, int z, unsigned from) {
-#ifdef BK
-  asm volatile("cp.async.bulk.tensor.4d.global.shared::cta.bulk_group.L2::cache_hint [%0, {%1, %2, %3, 0}], [%4], 0x12F0000000000000; cp.async.bulk.commit_group;"
-               ::"l"(&map), "r"(x), "r"(y), "r"(z), "r"(from) : "memory");
-#else
   asm volatile("cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%0, {%1, %2, %3, 0}], [%4]; cp.async.bulk.commit_group;"
                ::"l"(&map), "r"(x), "r"(y), "r"(z), "r"(from) : "memory");
-#endif
 }
 
 // Waits until at most PENDING of this thread's boxes are still to be read from shared memory.

@@ -40,7 +40,6 @@ struct Problem {
   int m, n, k;
   int layers, inner_batch;
   int splits, span;  // k is cut into this many parts, of this length
-  int band;          // see locate()
 };
 
 // gogpu passes the whole description. Compiled alone, a kernel takes (a, b, out, m, n, k) for dense matrices.
@@ -50,7 +49,7 @@ struct Problem {
 #else
 #define PROBLEM int m, int n, int k
 #define DESCRIBE_PROBLEM \
-  const Problem p = {{A_ALONG_K ? k : m}, {B_ALONG_K ? k : n}, nullptr, nullptr, nullptr, nullptr, 1, 0, m, n, k, 1, 1, 1, k, 8}
+  const Problem p = {{A_ALONG_K ? k : m}, {B_ALONG_K ? k : n}, nullptr, nullptr, nullptr, nullptr, 1, 0, m, n, k, 1, 1, 1, k}
 #endif
 
 template <class Element, int COUNT> struct alignas(sizeof(Element) * COUNT) Run {
@@ -89,7 +88,7 @@ template <int ROWS, int COLUMNS> __device__ Tile locate(const Problem& p, unsign
   const unsigned down = (p.m + ROWS - 1u) / ROWS, across = (p.n + COLUMNS - 1u) / COLUMNS;
   unsigned layer = 0;
   if (p.layers > 1) layer = index / (down * across), index %= down * across;
-  const unsigned band = min(p.band, down), top = index / (band * across) * band, height = min(band, down - top);
+  const unsigned band = min(8u, down), top = index / (band * across) * band, height = min(band, down - top);
   index -= top * across;
   return in_layer(p, (top + index % height) * ROWS, index / height * COLUMNS, layer);
 }

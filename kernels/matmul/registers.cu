@@ -1,14 +1,14 @@
 // matmul, rung 3 of 7: each thread keeps a block of outputs in registers, so that each shared load feeds many
 // multiplies. The next slice travels from global memory while this one is multiplied. It is the last rung for float32.
 //
-// Launch it as (a, b, out, m, n, k) with block=256, and a block for each 128×128 tile of out.
+// Launch it as (a, b, out, m, n, k) with block=128, and a block for each 128×128 tile of out.
 // n and k must be multiples of 4.
 
 #ifndef BM
 #define BM 128  // a block's tile
 #define BN 128
 #define BK 8
-#define TM 8  // a thread's
+#define TM 16  // a thread's
 #define TN 8
 #define MIN_BLOCKS 2
 #endif

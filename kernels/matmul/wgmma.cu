@@ -1,8 +1,8 @@
 // matmul, rung 7 of 7: the copy engine (TMA) feeds warpgroups that multiply straight from shared memory. It needs Hopper.
 //
 // A block stays on its SM and takes tile after tile. One thread, the producer, keeps a ring of slices full. The
-// consumers, of four warps each, multiply them and hand them back. Two blocks may form a cluster, in which each
-// fetches half of the factor that they share and delivers it to both.
+// consumers, of four warps each, multiply them and hand them back. Two blocks, one above the other, may form a cluster,
+// in which each fetches half of b and delivers it to both.
 //
 // Its arguments are tensor maps, which only the driver can make: launch it through gogpu.matmul.
 
@@ -11,13 +11,17 @@
 #define BN 256
 #define CONSUMERS 2
 #define STAGES 4
-#define SLOTS 2      // see Writer
-#define CLUSTER_M 2  // blocks down and across a cluster. At most one of these is 2.
-#define CLUSTER_N 1
+#define SLOTS 2  // see Writer
+#endif
+#ifndef CLUSTER
+#define CLUSTER 1  // or 2
 #endif
 // Consumers split each tile, or with TAKE_TURNS have alternate tiles, so that one's epilogue hides behind the other's products.
 #ifndef TAKE_TURNS
 #define TAKE_TURNS 0
+#endif
+#ifndef DEFER
+#define DEFER 0  // see Writer
 #endif
 
 #include "matmul/tensor_cores.cuh"
@@ -25,8 +29,9 @@
 
 // A slice is made of boxes, each 64 lines by 128 bytes of k, which is four instructions deep.
 constexpr int DEPTH = 128 / ELEMENT_BYTES, STEPS = 4, BOX_BYTES = 64 * 128, STAGE_BYTES = (BM + BN) * 128;
-constexpr int CLUSTER = CLUSTER_M * CLUSTER_N, SHARERS = TAKE_TURNS ? 1 : CONSUMERS;
+constexpr int SHARERS = TAKE_TURNS ? 1 : CONSUMERS;
 constexpr int SLABS = BM / 64 / SHARERS;  // of 64 rows, for each consumer
+static_assert(!DEFER || SLABS == 1, "a writer holds one slab");
 constexpr int SLOTS_AT = STAGES * STAGE_BYTES, BARRIERS_AT = SLOTS_AT + 4 * CONSUMERS * SLOTS * Writer::SLOT_BYTES;
 
 // A place in the ring. Each stage has a barrier that says it is full, and one that says it is empty.
@@ -51,12 +56,12 @@ struct Ring {
 // The blocks of a cluster go through the same list of patches, and each takes its own tile of every patch.
 struct Schedule {
   const Problem& p;
-  unsigned index = blockIdx.x / CLUSTER, count = count_tiles<BM * CLUSTER_M, BN * CLUSTER_N>(p);
+  unsigned index = blockIdx.x / CLUSTER, count = count_tiles<BM * CLUSTER, BN>(p);
 
   __device__ bool more() const { return index < count; }
   __device__ Tile take() {
-    Tile tile = locate<BM * CLUSTER_M, BN * CLUSTER_N>(p, index);
-    tile.row += blockIdx.x % CLUSTER_M * BM, tile.column += blockIdx.x % CLUSTER_N * BN;
+    Tile tile = locate<BM * CLUSTER, BN>(p, index);
+    tile.row += blockIdx.x % CLUSTER * BM;
     index += gridDim.x / CLUSTER;
     return tile;
   }
@@ -74,15 +79,15 @@ __device__ void load_slice(unsigned to, const TensorMap& map, const Factor& f, c
   }
 }
 
-__device__ inline void produce(const Problem& p, const TensorMap& a, const TensorMap& b, Ring ring) {
+__device__ inline void produce(const Problem& p, const TensorMap& a, const TensorMap& b, int slice_bytes, Ring ring) {
   for (Schedule schedule{p}; schedule.more();) {
     const Tile tile = schedule.take();
 #pragma unroll 1
     for (int k = tile.begin; k < tile.begin + tile.depth; k += DEPTH, ring.advance()) {
       ring.empty().wait(ring.phase ^ 1);
-      ring.full().arrive_expecting(STAGE_BYTES);
-      load_slice<A_ALONG_K, BM, CLUSTER_N>(ring.slice(), a, p.a, tile, tile.row, k, ring.full());
-      load_slice<B_ALONG_K, BN, CLUSTER_M>(ring.slice() + BM * 128, b, p.b, tile, tile.column, k, ring.full());
+      ring.full().arrive_expecting(slice_bytes);
+      load_slice<A_ALONG_K, BM, 1>(ring.slice(), a, p.a, tile, tile.row, k, ring.full());
+      load_slice<B_ALONG_K, BN, CLUSTER>(ring.slice() + BM * 128, b, p.b, tile, tile.column, k, ring.full());
     }
   }
 }
@@ -92,7 +97,8 @@ constexpr int NEXT_BOX = BOX_BYTES / 16, NEXT_A = A_ALONG_K ? 2 : 128, NEXT_B = 
 
 // `issued` is called once the tensor cores have been given all of the tile.
 template <class Callback>
-__device__ void multiply(TSUM (&sums)[SLABS][BN / 2], Ring& ring, int slices, int first_slab, int lane, Callback issued) {
+__device__ void multiply(TSUM (&sums)[SLABS][BN / 2], Ring& ring, int slices, int first_slab, Writer& writer, Callback issued) {
+  const int lane = writer.lane;
 #if PROMOTE
   constexpr int WIDTH = BN > 192 ? 128 : BN;
   for (auto& slab : sums)
@@ -136,6 +142,7 @@ __device__ void multiply(TSUM (&sums)[SLABS][BN / 2], Ring& ring, int slices, in
     commit_products();
     wait_for_products<1>();
     if (slice > 0) before.release(lane);
+    if (DEFER && writer.sent < Writer::PARTS) writer.send_next();
   }
   issued();
   wait_for_products<0>();
@@ -160,21 +167,25 @@ __device__ inline void consume(const Problem& p, const TensorMap& map, TOUT* out
     writer.prepare(tile, top, SLABS);
     // A phase has one bit, so a consumer must not look at the ring until the other is done with it.
     if (TAKE_TURNS && turn > 0) asm volatile("bar.sync %0, 256;" ::"r"(1 + consumer) : "memory");
-    multiply(sums, ring, slices, first_slab, lane, [&] {
+    multiply(sums, ring, slices, first_slab, writer, [&] {
       if (TAKE_TURNS && schedule.more()) asm volatile("bar.arrive %0, 256;" ::"r"(2 - consumer) : "memory");
     });
 #pragma unroll
     for (int slab = 0; slab < SLABS; slab++) writer.write(sums[slab], tile, top + 64 * slab);
   }
+  writer.send_rest();
   if (lane == 0) wait_for_stores<0>();
 }
 
+// The copy engine is slow to fill in zeros, so a factor with fewer lines than a tile has shorter boxes, and slice_bytes
+// is then less than a stage. The rest of the stage feeds only sums that are dropped.
 extern "C" __global__ void __launch_bounds__(128 * (1 + CONSUMERS), 1)
-#if CLUSTER_M * CLUSTER_N > 1
+#if CLUSTER > 1
     __cluster_dims__(CLUSTER)
 #endif
         matmul_wgmma(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b,
-                     const __grid_constant__ TensorMap out_map, TOUT* out, const __grid_constant__ Problem p) {
+                     const __grid_constant__ TensorMap out_map, int slice_bytes, TOUT* out,
+                     const __grid_constant__ Problem p) {
   extern __shared__ __align__(1024) char shared[];
   const Ring ring{(unsigned)__cvta_generic_to_shared(shared)};
   // The shuffle tells the compiler that a warp's lanes agree, so that descriptors stay in uniform registers.
@@ -196,7 +207,7 @@ extern "C" __global__ void __launch_bounds__(128 * (1 + CONSUMERS), 1)
   constexpr bool LEND = CONSUMERS == 2 && SLABS * BN * (1 + PROMOTE) > 128;
   if (warp < 4) {
     if (LEND) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
-    if (threadIdx.x == 0) produce(p, a, b, ring);
+    if (threadIdx.x == 0) produce(p, a, b, slice_bytes, ring);
   } else {
     if (LEND) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
     consume(p, out_map, out, shared, ring, warp - 4);

@@ -3,7 +3,7 @@
 // Finishes one warp's sums, 16 rows at a time. They leave through slots of shared memory, each 16 rows by 128 bytes,
 // which the copy engine empties while the warp goes on.
 struct Writer {
-  static constexpr int SLOT_BYTES = 16 * 128, COLUMNS = 128 / sizeof(TOUT), GROUPS = COLUMNS / 8;
+  static constexpr int SLOT_BYTES = 16 * 128, COLUMNS = 128 / sizeof(TOUT), GROUPS = COLUMNS / 8, PARTS = BN / COLUMNS;
   typedef Run<TOUT, 2> Pair;
 
   const Problem& p;
@@ -13,6 +13,21 @@ struct Writer {
   int lane, next = 0;
   // Lane l holds these for columns 2l and 2l + 1 of every 64.
   float scales[BN / 64][2], biases[BN / 64][2];
+  // With DEFER, finished results wait in registers, and leave a part at a time while the next tile is multiplied.
+  Pair held[DEFER ? PARTS : 1][2 * GROUPS];
+  int sent = PARTS, held_layer, held_top, held_left;
+
+  __device__ void send_next() {
+#pragma unroll
+    for (int part = 0; part < DEFER * PARTS; part++)
+      if (part == sent) send(held[part], held_layer, held_top, held_left + part * COLUMNS);
+    sent++;
+  }
+
+  __device__ void send_rest() {
+#pragma unroll 1
+    while (DEFER && sent < PARTS) send_next();
+  }
 
   // Starts the epilogue's reads, so that they arrive during the products.
   __device__ void prepare(const Tile& tile, int top, int slabs) {
@@ -41,11 +56,13 @@ struct Writer {
 
   // Of each group of 8 columns, a thread has two neighbours in row lane / 4, and two in the row 8 below.
   __device__ void write(const TSUM (&sums)[BN / 2], const Tile& tile, int top) {
+    send_rest();
+    sent = 0, held_layer = tile.layer, held_top = top, held_left = tile.column;
     const int row = top + lane / 4;
     const float row_scales[2] = {row_scale(p, min(row, p.m - 1)), row_scale(p, min(row + 8, p.m - 1))};
 #pragma unroll
     for (int first = 0; first < BN / 8; first += GROUPS) {
-      Pair pairs[2 * GROUPS];
+      Pair (&pairs)[2 * GROUPS] = held[DEFER * first / GROUPS];
 #pragma unroll
       for (int i = 0; i < 2 * GROUPS; i++)
         pairs[i] = addend(tile.layer, row + i % 2 * 8, tile.column + (first + i / 2) * 8 + lane % 4 * 2);
@@ -64,7 +81,7 @@ struct Writer {
 #pragma unroll
         for (int r = 0; r < 2; r++) pairs[2 * g + r] = {TOUT(results[r][0]), TOUT(results[r][1])};
       }
-      send(pairs, tile.layer, top, tile.column + first * 8);
+      if (!DEFER) send(pairs, tile.layer, top, tile.column + first * 8);
     }
   }
 

@@ -5,6 +5,10 @@
 
 #include <mma.h>
 
+#ifndef MIN_BLOCKS
+#define MIN_BLOCKS 2  // on an SM, which limits the registers
+#endif
+
 #include "matmul/tensor_cores.cuh"
 #include "matmul/reader.cuh"
 
@@ -42,7 +46,7 @@ template <bool ALONG_K> struct alignas(32) Slice {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS, 2)
+extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
     matmul_wmma(const TA* __restrict__ a, const TB* __restrict__ b, TOUT* out, PROBLEM) {
   DESCRIBE_PROBLEM;
   if (p.splits > 1) allow_next_kernel();

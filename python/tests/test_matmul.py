@@ -290,6 +290,7 @@ def test_a_rungs_source_runs_as_its_header_says(variant):
     launch = {
         "naive": {"threads": m * n},
         "tiled": {"grid": 5 * 5, "block": 1024},
+        "registers": {"grid": 2 * 2, "block": 128},
         "skinny": {"grid": m * 5, "block": 256},
         "mma": {"grid": 2 * 2, "block": 128, "shared_mem": 98304},
     }.get(variant, {"grid": 2 * 2, "block": 256})

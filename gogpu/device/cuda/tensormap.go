@@ -12,19 +12,18 @@ import "unsafe"
 // Boxes describes an array that Hopper's copy engine moves in boxes. A box has Rows rows of 128 bytes, and is swizzled
 // in shared memory. Elements beyond the edges read as zeros, and are not written.
 type Boxes struct {
-	Ptr             uintptr // a multiple of 16
-	ItemSize        int64
-	Shape           [4]int64 // the innermost axis first
-	Strides         [3]int64 // of the other axes, in bytes, and multiples of 16
-	Rows, Promotion int
-	TF32            bool // round float32 to TF32 on the way
+	Ptr      uintptr // a multiple of 16
+	ItemSize int64
+	Shape    [4]int64 // the innermost axis first
+	Strides  [3]int64 // of the other axes, in bytes, and multiples of 16
+	Rows     int64
+	TF32     bool // round float32 to TF32 on the way
 }
 
 // TensorMap adds the argument that describes boxes to a kernel.
 func (p *Params) TensorMap(f *Function, b Boxes) error {
 	const rowBytes = 128
 	boxes := C.gg_boxes{ptr: C.uintptr_t(b.Ptr), box: [4]C.cuuint32_t{C.cuuint32_t(rowBytes / b.ItemSize), C.cuuint32_t(b.Rows), 1, 1}}
-	boxes.promotion = C.int(b.Promotion)
 	for i, n := range b.Shape {
 		boxes.shape[i] = C.cuuint64_t(n)
 	}
