@@ -27,11 +27,13 @@ template <class Element, bool ALONG_K, int LINES> struct Slice : Reader<Element,
   static __device__ unsigned place(int x, int y) { return (y * Source::ACROSS + (x ^ y % 8)) * 16; }
 
   __device__ void copy_next(unsigned to) {
+    const Element* from = this->from;
+    static_assert(Source::STEP % 8 == 0, "a thread's runs must share one swizzle");
+    to += place(Source::x(), Source::y(0));
 #pragma unroll
-    for (int i = 0; i < Source::COUNT; i++)  // a source size of 0 fills with zeros
-      asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to + place(Source::x(), Source::y(i))),
-                   "l"(this->address(i)), "r"(this->inside(i) ? 16 : 0)
-                   : "memory");
+    for (int i = 0; i < Source::COUNT; i++, from += Source::STEP * this->pitch, to += THREADS * 16)
+      // A source size of 0 fills with zeros. Calling `from` an output stops the compiler from keeping every address in a register.
+      asm volatile("cp.async.cg.shared.global [%1], [%0], 16, %2;" : "+l"(from) : "r"(to), "r"(this->inside(i) ? 16 : 0) : "memory");
     this->advance();
   }
 

@@ -25,13 +25,12 @@ template <class Element, bool ALONG_K, int LINES, int DEPTH, int V, int THREADS,
   __device__ bool inside(int i) const {
     return lines_left > (ALONG_K ? i * STEP : 0) && depth_left > (ALONG_K ? 0 : i * STEP);
   }
-  __device__ const Piece* address(int i) const { return (const Piece*)(from + i * STEP * pitch); }
   __device__ void advance() { from += ALONG_K ? DEPTH : DEPTH * pitch, depth_left -= DEPTH; }
 
   // Reads the next slice into registers, with zeros beyond the edges.
   __device__ void fetch(Piece (&held)[COUNT]) {
 #pragma unroll
-    for (int i = 0; i < COUNT; i++) held[i] = inside(i) ? *address(i) : Piece{};
+    for (int i = 0; i < COUNT; i++) held[i] = inside(i) ? *(const Piece*)(from + i * STEP * pitch) : Piece{};
     advance();
   }
 };
