@@ -66,12 +66,13 @@ def _product_onto(shape: Any, left: Tensor, right: Tensor, options: tuple[Any, .
         kept = [axis for axis in range(rank) if axis not in gone]
         left = left.permute(*kept, rank, *gone, rank + 1).flatten(len(kept) + 1)
         right = right.permute(*kept, *gone, rank, rank + 1).flatten(len(kept), -2)
-    return _matmul(left, right, *options).view(shape)
+    product = _matmul(left, right, *options)
+    return product.view(shape) if rank or len(shape) == 1 else product
 
 
 def _matmul_backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
     _require_unquantized("matmul", ctx)
-    (a, b), (a_shape, b_shape), grad = ctx.saved_tensors, ctx.shapes, grad.to(ctx.dtype)
+    (a, b), (a_shape, b_shape), grad = ctx.saved_tensors, ctx.shapes, cast(grad, ctx.dtype)
     if len(b_shape) == 1:
         grad, b = grad.unsqueeze(-1), None if b is None else b.unsqueeze(-1)
     if len(a_shape) == 1:
@@ -152,6 +153,10 @@ def _save_linear(
     ctx.dtype, ctx.bias_dtype = x.dtype, None if bias is None else bias.dtype
 
 
+def _rows(x: Tensor) -> Tensor:
+    return x if x.ndim == 2 else x[None].flatten(0, -2)
+
+
 def _linear_backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
     _require_unquantized("linear", ctx)
     (x, weight, z), needs, dz = ctx.saved_tensors, ctx.needs_input_grad, grad
@@ -159,11 +164,11 @@ def _linear_backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
         z = _linear(x, weight, z, None, None, ctx.precision, None, None, grad.dtype)
     if ctx.activation:
         dz = _activation(z, grad, ctx.activation, True)
-    rows = dz[None].flatten(0, -2)
+    rows = _rows(dz)
     dbias = summed(rows, [0], False, torch.float32 if ctx.bias_dtype == torch.float32 else None) if needs[2] else None
-    rows, options = rows.to(ctx.dtype), (1.0, ctx.precision, None, None, None)
+    rows, options = cast(rows, ctx.dtype), (1.0, ctx.precision, None, None, None)
     dx = _matmul(rows, weight, *options).view(*grad.shape[:-1], weight.shape[1]) if needs[0] else None
-    dweight = _matmul(rows.mT, x[None].flatten(0, -2), *options) if needs[1] else None
+    dweight = _matmul(rows.mT, _rows(x), *options) if needs[1] else None
     return dx, dweight, dbias, None, grad if needs[4] else None
 
 
