@@ -147,6 +147,19 @@ def test_conversions_a_wide_reference_and_autocast():
     assert compare(rounded_once, mixed(torch.mm), (x, x.T.clone()))
 
 
+def test_a_gradient_that_is_zero_in_theory():
+    def theirs(x, shift):
+        return (x + shift[:, None]).softmax(-1)
+
+    def ours(x, shift):
+        return gogpu.torch.softmax(x + shift[:, None])
+
+    assert "vanishes in float64" in str(r := compare(ours, theirs, values()))
+    assert r.ok
+    r = compare(lambda x, shift: ours(x, shift) + 1e-4 * (shift - shift.detach()), theirs, values())
+    assert "the gradient of shift (argument 1) is wrong" in r.problems[0]
+
+
 def test_bad_requests():
     x, scale = values()
     with pytest.raises(ValueError, match="floating torch tensors"):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
+import math
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,13 +12,15 @@ from typing import Any
 
 from gogpu._errors import CudaError
 from gogpu._interop import is_tensor
-from gogpu._lab.accuracy import Accuracy
+from gogpu._lab.accuracy import Accuracy, Tolerance, judge
 from gogpu._lab.arrays import arrays_in, clone, fingerprint, labelled_leaves, map_arrays
 from gogpu._lab.case import Args, Bound, Case, values_of
 from gogpu._lab.judging import Outcome
 from gogpu._lab.modules import Wrapper, is_module, parameters_of
 from gogpu._lab.run import Run
 from gogpu._lab.trial import Trial
+
+_NOISE = 16  # how many times the reference's rounding error another's may be
 
 
 @contextmanager
@@ -160,7 +163,21 @@ class Gradients(Wrapper):
 
 
 class GradientTrial(Trial):
-    """Names what is wrong by the argument."""
+    """Judges gradients, and names what is wrong by the argument."""
+
+    def _accuracy(self, place: int, actual: Any, notes: list[str]) -> Accuracy:
+        """Some gradients are zero in theory, as for a bias before a softmax, and each side gives its own rounding."""
+        result, expected = super()._accuracy(place, actual, notes), self.expected.results[place]
+        if result.ok or not result.mismatches or self._tolerance.atol is not None or place not in self._wide:
+            return result
+        noise = expected.abs().max().item()
+        if not self._wide[place].abs().max().item() < noise * 2**-20 < math.inf:
+            return result
+        if (result := judge(actual, self._wide[place], Tolerance(0, _NOISE * noise))).ok:
+            notes.append(
+                "a gradient that vanishes in float64 was only required to be as small as the reference's rounding"
+            )
+        return result
 
     def _words(self, outcome: Outcome, place: int, result: Accuracy) -> str:
         assert isinstance(outcome, Run)

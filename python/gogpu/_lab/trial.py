@@ -84,13 +84,17 @@ class Trial(Judging):
         return arrays_in([values[i] for i in sorted(i % len(values) for i in positions(self._reference.inplace))])
 
     @functools.cached_property
+    def _wide(self) -> dict[int, Any]:
+        return self._matching(in_float64(self._reference, self._arguments.values)) if self._float64 else {}
+
+    @functools.cached_property
     def _exact(self) -> dict[int, Any]:
         expected = self.expected.results
         exact = {place: x for place, x in enumerate(expected) if view_of(x).dtype == np.float64}
         narrow = [
             place for place, x in enumerate(expected) if _dtypes.is_float(view_of(x).dtype) and place not in exact
         ]
-        wide = self._matching(in_float64(self._reference, self._arguments.values)) if narrow and self._float64 else {}
+        wide = self._wide if narrow else {}
         for place in narrow:
             if place in wide and view_of(wide[place]).dtype == np.float64:
                 own = self._judge(expected[place], wide[place])
