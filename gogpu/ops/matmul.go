@@ -35,7 +35,8 @@ type gemm struct {
 	Product
 	operands [7]*dispatch.Operand
 
-	a, b       gemmFactor
+	factors    [2]gemmFactor
+	a, b       *gemmFactor
 	m, n, k    int64
 	batch      [2]int64 // the batch's axes, collapsed to two
 	addend     *dispatch.Operand
@@ -74,7 +75,7 @@ func planGemm(r dispatch.Request, p Product) (g *gemm, err error) {
 
 func newGemm(p Product) *gemm {
 	g := &gemm{Product: p, addend: p.Residual}
-	g.Operands, g.Run = g.operands[:0], g.run
+	g.Operands, g.Run, g.a, g.b = g.operands[:0], g.run, &g.factors[0], &g.factors[1]
 	for _, o := range [...]*dispatch.Operand{p.A, p.B, p.Bias, p.Residual, p.ScaleA, p.ScaleB} {
 		if o != nil {
 			o.Read, g.Operands = true, append(g.Operands, o)

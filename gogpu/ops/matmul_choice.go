@@ -27,10 +27,14 @@ func (g *gemm) chooseTile() {
 	if g.rung == gemmWMMA && g.A.DType != tensor.Float16 {
 		g.tile.minBlocks = 1 // the other types' fragments need more registers
 	}
-	if g.rung == gemmWGMMA && g.tile.takeTurns == 0 && g.blocks() > int64(g.GPU.SMCount) {
-		g.refineWGMMA()
+	// Results that wait for the next tile need registers, which a long epilogue or the other types' loops would take.
+	light := g.A.ItemSize == 2 && g.Out.ItemSize == 2 && g.n%8 == 0 && g.splits == 1 && !g.longEpilogue()
+	if g.rung == gemmWGMMA && light && g.blocks() > int64(g.GPU.SMCount) {
+		g.tile.deferred = 1
 	}
 }
+
+func (g *gemm) longEpilogue() bool { return g.activation == gemmGELU || g.addend != nil }
 
 // split cuts k into at most that many parts.
 func (g *gemm) split(most int64) (splits, span int64) {
@@ -47,13 +51,15 @@ func (g *gemm) chooseCheapest() {
 	for i := range gemmOptions[g.rung] {
 		option := &gemmOptions[g.rung][i]
 		tiles := option.count(g.m, g.n) * g.products()
-		// Taking turns pays only when it has a long epilogue to hide, and leaves fp8 no one to promote its sums.
-		if option.takeTurns != 0 && (g.activation != gemmGELU || tiles < 2*sms || isFloat8(g.A.DType)) {
+		// Taking turns pays only with a long epilogue to hide, and not when a consumer waits for each slice's products.
+		waits := isFloat8(g.A.DType) || g.tf32 && !g.a.alongK
+		if option.takeTurns != 0 && (!g.longEpilogue() || tiles < 2*sms || waits) {
 			continue
 		}
-		for rounds := int64(0); rounds <= 4; rounds++ {
-			splits, span := g.split(rounds * sms / tiles)
-			if rounds > 0 && splits == 1 {
+		// Splits that fill whole rounds of the GPU are worth trying, and so are the smallest.
+		for i, most := range [...]int64{1, sms / tiles, 2 * sms / tiles, 3 * sms / tiles, 4 * sms / tiles, 2, 3} {
+			splits, span := g.split(most)
+			if i > 0 && splits == 1 {
 				continue
 			}
 			if cost := g.cost(option, ceilDiv(tiles*splits, sms), splits, span); cost < best {
@@ -71,15 +77,23 @@ func (g *gemm) cost(option *gemmOption, rounds, splits, span int64) float64 {
 		steps = float64(ceilDiv(span*g.A.ItemSize, 128))
 	}
 	epilogue, exposed := float64(option.m)*float64(option.n)/20_000, float64(rounds)
-	if g.activation == gemmGELU && splits == 1 {
+	if g.longEpilogue() && splits == 1 {
 		epilogue *= 2.5
 	}
 	if option.takeTurns != 0 {
 		exposed = 1
 	}
 	reading := float64(g.products()*(g.m+g.n)*g.k*g.A.ItemSize) / bytesPerMicrosecond
+	busy := option.busy
+	if g.rung == gemmWGMMA {
+		busy = max(busy, g.fetch(&option.gemmTile))
+	}
+	if option.clustered != 0 {
+		epilogue += 0.3 // its two blocks wait for each other
+	}
+	last := (rounds-1)%int64(max(1, option.minBlocks)) + 1 // the blocks that are left to share the SM at the end
+	working := float64(rounds)*0.2 + steps*(float64(rounds-last)*busy+max(option.alone, float64(last)*busy))
 	// Among choices that all wait for memory, the one with time to spare is least disturbed by it.
-	working := max(steps*option.alone, float64(rounds)*(steps*option.busy+0.2))
 	cost := max(working, reading) + 0.1*min(working, reading) + exposed*epilogue
 	if splits > 1 {
 		cost += gatherLaunch + float64(4*splits*g.Out.Len())/bytesPerMicrosecond
@@ -87,16 +101,16 @@ func (g *gemm) cost(option *gemmOption, rounds, splits, span int64) float64 {
 	return cost
 }
 
-// refineWGMMA adds what pays only when each block has several tiles.
-func (g *gemm) refineWGMMA() {
-	// The results that wait need registers, which a heavy epilogue or fp8's second set of sums would take.
-	if g.Out.ItemSize == 2 && g.n%8 == 0 && g.splits == 1 && g.addend == nil && g.activation != gemmGELU && g.A.ItemSize > 1 {
-		g.tile.deferred = 1
+// fetch is the time that the copy engine takes over one slice.
+func (g *gemm) fetch(t *gemmTile) float64 {
+	const onACacheLine, acrossTwo = 0.001, 0.003 // for each line
+	each := [2]float64{onACacheLine, onACacheLine}
+	for i, f := range g.packs {
+		if f.pitch*g.A.ItemSize%128 != 0 {
+			each[i] = acrossTwo
+		}
 	}
-	// A cluster spares the L2 cache, and so power, but its two blocks wait for each other.
-	if down := ceilDiv(g.m, int64(g.tile.m)); g.tile.n == 256 && g.span*g.A.ItemSize >= 4096 && down%2 == 0 {
-		g.tile.clustered = 2
-	}
+	return each[0]*float64(min(int64(t.m), g.m)) + each[1]*float64(min(int64(t.n)/t.cluster(), g.n))
 }
 
 func (g *gemm) chooseSkinny() {
@@ -121,7 +135,7 @@ func (g *gemm) chooseSkinny() {
 	} else if many = max(8*t.run, 32); few <= 2 {
 		t.threads = 512
 	}
-	if t.m, t.n = few, many; wide == &g.a {
+	if t.m, t.n = few, many; wide == g.a {
 		t.m, t.n, t.thinB = many, few, 1
 	}
 	g.tile = t

@@ -49,8 +49,8 @@ func (s *gemmScratch) tile(ctx context.Context, product, top, rows, left, column
 			return err
 		}
 		depth := min(cpuTileDepth, s.k-k)
-		s.load(s.sliceA, &s.a, product, top, rows, k, depth)
-		s.load(s.sliceB, &s.b, product, left, columns, k, depth)
+		s.load(s.sliceA, s.a, product, top, rows, k, depth)
+		s.load(s.sliceB, s.b, product, left, columns, k, depth)
 		// gonum's other layouts skip zeros in a, which would lose 0 × NaN.
 		gonum.Implementation{}.Sgemm(blas.NoTrans, blas.Trans, int(rows), int(columns), int(depth),
 			1, s.sliceA, int(depth), s.sliceB, int(depth), 1, s.sums, int(columns))

@@ -13,6 +13,7 @@ import (
 type gemmLaunch struct {
 	rung         gemmRung
 	tile         gemmTile
+	swapped      bool // a and b, and m and n, have changed places, and the kernel writes its result transposed
 	packs        [2]gemmPack
 	splits, span int64 // k is cut into this many parts, of this length
 	partsAt      int64 // of their sums, in the spare memory
@@ -31,7 +32,11 @@ type gemmProblem struct {
 var tuneHook = func(g *gemm) func() { return func() {} }
 
 func (g *gemm) planLaunch(tuned func()) error {
-	g.packs = [2]gemmPack{g.planPack(&g.a), g.planPack(&g.b)}
+	// Of TF32 factors, wgmma can read only a across k. If b is the larger to be stored so, it becomes a.
+	if g.rung == gemmWGMMA && g.tf32 && !g.b.alongK && (g.a.alongK || g.n > g.m) {
+		g.a, g.b, g.m, g.n, g.swapped = g.b, g.a, g.n, g.m, true
+	}
+	g.packs = [2]gemmPack{g.planPack(g.a), g.planPack(g.b)}
 	g.chooseTile()
 	tuned()
 	if g.splits > 1 {
@@ -75,10 +80,11 @@ func scaleKind(scale *dispatch.Operand) uint8 {
 
 // keys are those of the rung's kernel, and of the one that gathers its parts if k is split.
 func (g *gemm) keys() (rung, gather gemmKey) {
+	_, columns := g.resultSides()
 	whole := gemmKey{
 		a: g.A.DType, b: g.B.DType, out: g.Out.DType, addend: g.addend != nil,
 		activation: uint8(g.activation), scaleA: scaleKind(g.ScaleA), scaleB: scaleKind(g.ScaleB),
-		aligned: (int64(g.Out.Ptr|pointerTo(g.addend))|g.n*g.Out.ItemSize)%16 == 0,
+		aligned: (int64(g.Out.Ptr|pointerTo(g.addend))|columns*g.Out.ItemSize)%16 == 0,
 	}
 	if g.Bias != nil {
 		whole.bias = g.Bias.DType
@@ -87,12 +93,19 @@ func (g *gemm) keys() (rung, gather gemmKey) {
 		rung, gather = gemmKey{a: whole.a, b: whole.b, out: whole.sumType(), aligned: g.n%4 == 0}, whole
 	}
 	rung.aAlongK, rung.bAlongK, rung.tile = g.packs[0].alongK, g.packs[1].alongK, g.tile
-	rung.aligned = rung.aligned && g.rung.wide()
+	rung.aligned, rung.swapped = rung.aligned && g.rung.wide() && !g.swapped, g.swapped
 	return rung, gather
 }
 
+func (g *gemm) resultSides() (rows, columns int64) {
+	if g.swapped {
+		return g.n, g.m
+	}
+	return g.m, g.n
+}
+
 func (g *gemm) onGPU() error {
-	for i, f := range [...]*gemmFactor{&g.a, &g.b} {
+	for i, f := range [...]*gemmFactor{g.a, g.b} {
 		if err := g.pack(f, &g.packs[i]); err != nil {
 			return err
 		}
@@ -111,6 +124,8 @@ func (g *gemm) onGPU() error {
 	if err := g.multiply(key, partial, parts); err != nil {
 		return err
 	}
+	rows, columns := g.resultSides()
+	problem.m, problem.n = int32(rows), int32(columns)
 	f, err := gemmGather.On(g.GPU, gather)
 	if err != nil {
 		return err
@@ -176,7 +191,7 @@ func (g *gemm) addTensorMaps(p *cuda.Params, f *cuda.Function, key gemmKey, out 
 func (g *gemm) boxes(f *gemmPack, tile int16, blocks int64) (boxes cuda.Boxes, lines int64) {
 	size, counts := g.A.ItemSize, g.distinct(f.gemmStrides)
 	boxes = cuda.Boxes{
-		Ptr: f.ptr, ItemSize: size, Rows: 64, TF32: g.tf32,
+		Ptr: f.ptr, ItemSize: size, Rows: 128 / size, TF32: g.tf32,
 		Shape:   [4]int64{f.columns, f.rows, counts[1], counts[0]},
 		Strides: [3]int64{f.pitch * size, max(f.batch[1]*size, 16), max(f.batch[0]*size, 16)},
 	}

@@ -119,7 +119,7 @@ func (f *gemmFactor) stride(t *dispatch.Target, back int) int64 {
 
 // readStrides reports whether the batch collapses to two axes.
 func (g *gemm) readStrides() bool {
-	for _, f := range [...]*gemmFactor{&g.a, &g.b} {
+	for _, f := range [...]*gemmFactor{g.a, g.b} {
 		f.gemmStrides = gemmStrides{pitch: f.columns}
 		if f.rows == 1 {
 			f.pitch = ceilDiv(f.columns, 16) * 16 // never followed, so it may as well be aligned

@@ -42,13 +42,17 @@ func (g *gemm) aligned(f *gemmFactor, whole bool) bool {
 
 func (g *gemm) planPack(f *gemmFactor) gemmPack {
 	p := gemmPack{gemmStrides: f.gemmStrides, rows: f.rows, columns: f.columns, alongK: f.alongK}
+	readsAcross := g.rung < gemmWMMA || f.ItemSize == 2 || g.rung == gemmWGMMA && g.tf32 && f == g.a
 	switch {
-	case g.rung >= gemmWMMA && f.ItemSize != 2 && !f.alongK:
+	case !f.alongK && !readsAcross:
 		p.rows, p.columns, p.alongK = f.columns, f.rows, true
 	case !g.rung.wide() || g.aligned(f, g.rung != gemmWGMMA):
 		return p
 	}
 	counts, run := g.distinct(f.gemmStrides), 16/f.ItemSize
+	if p.columns*f.ItemSize > 512 {
+		run *= 8 // rows that start on a cache line are read faster, and long ones lose little to the padding
+	}
 	p.pitch = ceilDiv(p.columns, run) * run
 	size := p.rows * p.pitch
 	for level := 1; level >= 0; level-- {
@@ -73,7 +77,7 @@ func (g *gemm) pack(f *gemmFactor, to *gemmPack) error {
 	defer p.Release()
 	p.Ints(int64(f.Ptr), int64(to.ptr))
 	p.Bytes(cuda.BytesOf([]gemmStrides{f.gemmStrides}))
-	p.Ints(f.rows, f.columns, counts[1])
+	p.Ints(f.rows, f.columns, to.pitch*f.ItemSize/16, counts[1])
 	blocks := counts[0] * counts[1] * ceilDiv(to.rows, 64) * ceilDiv(to.pitch*f.ItemSize, 256)
 	return g.Launch(kernel, cuda.Config{Grid: cuda.Dim{blocks, 1, 1}, Block: cuda.Dim{256, 1, 1}}, p)
 }

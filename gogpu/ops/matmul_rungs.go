@@ -102,7 +102,7 @@ func (g *gemm) mostSkinny(trueFloat32 bool) int64 {
 	switch _, wide := g.thinAndWide(); {
 	case trueFloat32:
 		return 16
-	case g.A.ItemSize != 2 && !wide.alongK: // the tensor cores would need a transposed copy of it
+	case g.A.ItemSize != 2 && !wide.alongK: // the tensor cores may need a transposed copy of it
 		return 8
 	}
 	return 1
@@ -110,16 +110,16 @@ func (g *gemm) mostSkinny(trueFloat32 bool) int64 {
 
 func (g *gemm) thinAndWide() (thin, wide *gemmFactor) {
 	if g.n < g.m {
-		return &g.b, &g.a
+		return g.b, g.a
 	}
-	return &g.a, &g.b
+	return g.a, g.b
 }
 
 // gemmKey is all that a kernel is specialised on.
 type gemmKey struct {
 	a, b, out, bias            tensor.DType // Opaque for no bias
 	aAlongK, bAlongK           bool
-	addend, aligned            bool
+	addend, aligned, swapped   bool
 	activation, scaleA, scaleB uint8
 	tile                       gemmTile
 }
@@ -149,6 +149,9 @@ func (k gemmKey) defines() []compile.Define {
 	d.dtype("TSUM", k.sumType())
 	if k.a == tensor.Int8 {
 		flag("INTEGER", true)
+	}
+	if k.swapped {
+		flag("SWAPPED", true)
 	}
 	if flag("BIAS", k.bias != tensor.Opaque); k.bias != tensor.Opaque {
 		d.dtype("TBIAS", k.bias)

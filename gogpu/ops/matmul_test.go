@@ -90,7 +90,7 @@ func gemmBuilds(capability int) (builds []build) {
 		if add(key, b); g.splits > 1 {
 			add(gather, buildOf(gemmGather, gather, capability))
 		}
-		for i, f := range []*gemmFactor{&g.a, &g.b} {
+		for i, f := range []*gemmFactor{g.a, g.b} {
 			if key := (packKey{f.ItemSize, g.packs[i].alongK != f.alongK}); g.packs[i].copied {
 				add(key, buildOf(&gemmPacker, key, capability))
 			}

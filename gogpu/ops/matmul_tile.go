@@ -56,6 +56,11 @@ func wgmmaTile(m, n, stages, slots, takeTurns int16) gemmTile {
 	return gemmTile{threads: 128 + 2*m, m: m, n: n, consumers: m / 64, stages: stages, slots: slots, takeTurns: takeTurns}
 }
 
+func (t gemmTile) paired() gemmTile {
+	t.clustered = 2
+	return t
+}
+
 // gemmOption is a tile with its costs in microseconds. They were measured on an H100, and only their ratios matter.
 type gemmOption struct {
 	gemmTile
@@ -74,11 +79,11 @@ var gemmOptions = [...][]gemmOption{
 	gemmMMA:  {{mmaTile(128, 3), 0.66, 0.8}, {mmaTile(64, 4), 0.25, 0.35}},
 	gemmWGMMA: {
 		{wgmmaTile(128, 256, 4, 2, 0), 0.65, 0},
+		{wgmmaTile(128, 256, 4, 2, 0).paired(), 0.64, 0}, // fewer reads of the L2 cache leave power for a higher clock
 		{wgmmaTile(128, 192, 5, 1, 0), 0.5, 0},
 		{wgmmaTile(128, 128, 6, 2, 0), 0.34, 0},
 		{wgmmaTile(64, 128, 8, 2, 0), 0.23, 0},
 		{wgmmaTile(64, 64, 8, 1, 0), 0.15, 0},
-		{wgmmaTile(128, 192, 4, 3, 1), 0.53, 0},
 		{wgmmaTile(128, 128, 5, 4, 1), 0.35, 0},
 	},
 }

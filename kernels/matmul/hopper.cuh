@@ -7,6 +7,9 @@ struct alignas(64) TensorMap {
 
 __device__ inline void prefetch(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory"); }
 
+// Where a byte of a box lies in shared memory.
+__device__ inline unsigned swizzled(unsigned row, unsigned byte) { return row * 128 + (byte ^ row % 8 * 16); }
+
 // A barrier flips its phase once it has had all its arrivals, and all the bytes that were announced.
 struct Barrier {
   unsigned address;
@@ -73,10 +76,10 @@ template <int COUNT> __device__ void pin(TSUM (&sums)[COUNT]) {
 
 // wgmma names every register of its sums, and a product of WIDTH columns has WIDTH / 2.
 #define TEN(n) ", %" #n "0, %" #n "1, %" #n "2, %" #n "3, %" #n "4, %" #n "5, %" #n "6, %" #n "7, %" #n "8, %" #n "9"
-#define NAMES_64 "%3, %4, %5, %6, %7, %8, %9" TEN(1) TEN(2) ", %30, %31, %32, %33, %34"
-#define NAMES_128 NAMES_64 ", %35, %36, %37, %38, %39" TEN(4) TEN(5) ", %60, %61, %62, %63, %64, %65, %66"
-#define NAMES_192 NAMES_128 ", %67, %68, %69" TEN(7) TEN(8) ", %90, %91, %92, %93, %94, %95, %96, %97, %98"
-#define NAMES_256 NAMES_192 ", %99" TEN(10) TEN(11) TEN(12) ", %130"
+#define NAMES_64 "%7, %8, %9" TEN(1) TEN(2) ", %30, %31, %32, %33, %34, %35, %36, %37, %38"
+#define NAMES_128 NAMES_64 ", %39" TEN(4) TEN(5) TEN(6) ", %70"
+#define NAMES_192 NAMES_128 ", %71, %72, %73, %74, %75, %76, %77, %78, %79" TEN(8) TEN(9) ", %100, %101, %102"
+#define NAMES_256 NAMES_192 ", %103, %104, %105, %106, %107, %108, %109" TEN(11) TEN(12) ", %130, %131, %132, %133, %134"
 #define FOUR(i) SUM_REGISTER(sums[i]), SUM_REGISTER(sums[i + 1]), SUM_REGISTER(sums[i + 2]), SUM_REGISTER(sums[i + 3])
 #define THIRTY_TWO(i) FOUR(i), FOUR(i + 4), FOUR(i + 8), FOUR(i + 12), FOUR(i + 16), FOUR(i + 20), FOUR(i + 24), FOUR(i + 28)
 #define SUMS_64 THIRTY_TWO(0)
@@ -97,12 +100,25 @@ template <int COUNT> __device__ void pin(TSUM (&sums)[COUNT]) {
 #define PRODUCT_OPTIONS ", 1, 1" ACROSS_K(A_ALONG_K) ACROSS_K(B_ALONG_K)
 #endif
 
+// a comes from shared memory, by its descriptor, or from four registers in each thread.
+struct Source {
+  unsigned long long descriptor;
+  unsigned words[4];
+};
+#if A_IN_REGISTERS
+#define SOURCE "{%3, %4, %5, %6}"
+#else
+#define SOURCE "%0"
+#endif
+
 // The warpgroup starts to multiply 64 lines of a by WIDTH lines of b, 32 bytes deep. Unless `add`, it overwrites the sums.
-#define DEFINE_PRODUCT(WIDTH)                                                                                       \
-  __device__ inline void start_product(TSUM (&sums)[WIDTH / 2], unsigned long long a, unsigned long long b, int add) { \
-    asm volatile("{ .reg .pred add; setp.ne.b32 add, %2, 0; wgmma.mma_async.sync.aligned.m64n" #WIDTH PTX_K "."     \
-                 PTX_SUM "." PTX_FACTORS " {" NAMES_##WIDTH "}, %0, %1, add" PRODUCT_OPTIONS "; }"                   \
-                 : "+l"(a), "+l"(b), "+r"(add), SUMS_##WIDTH);                                                       \
+// The inputs are declared as outputs too, so that their numbers come first whatever the width.
+#define DEFINE_PRODUCT(WIDTH)                                                                                   \
+  __device__ inline void start_product(TSUM (&sums)[WIDTH / 2], Source a, unsigned long long b, int add) {      \
+    asm volatile("{ .reg .pred add; setp.ne.b32 add, %2, 0; wgmma.mma_async.sync.aligned.m64n" #WIDTH PTX_K "." \
+                 PTX_SUM "." PTX_FACTORS " {" NAMES_##WIDTH "}, " SOURCE ", %1, add" PRODUCT_OPTIONS "; }"      \
+                 : "+l"(a.descriptor), "+l"(b), "+r"(add), "+r"(a.words[0]), "+r"(a.words[1]), "+r"(a.words[2]), \
+                   "+r"(a.words[3]), SUMS_##WIDTH);                                                             \
   }
 DEFINE_PRODUCT(64)
 DEFINE_PRODUCT(128)

@@ -15,6 +15,8 @@
 #include "matmul/tensor_cores.cuh"
 #include "matmul/reader.cuh"
 
+static_assert(ELEMENT_BYTES == 2 || (A_ALONG_K && B_ALONG_K), "only 16-bit factors may be stored across k");
+
 // A slice has 128 bytes of each line, which is four instructions deep.
 constexpr int V = 16 / ELEMENT_BYTES, DEPTH = 8 * V, STEPS = 4;
 constexpr int THREADS = BM / TM * (BN / TN) * 32, STAGE_BYTES = (BM + BN) * 128;

@@ -1,7 +1,7 @@
 // Copies a factor so that its rows start at multiples of 16 bytes and end in zeros, as wide loads and the copy engine
 // need. With TRANSPOSE it also turns the factor to run along k, as the tensor cores need for all but 16-bit types.
 //
-// `from` has matrices of rows by columns. A block of 256 threads writes 64 rows of 256 bytes.
+// `from` has matrices of rows by columns. A row of `to` has `runs` of 16 bytes. A block of 256 threads writes 64 rows of 256 bytes.
 
 #ifndef WORD
 #define WORD int  // any type of the element's size
@@ -12,14 +12,15 @@
 constexpr int V = 16 / sizeof(WORD), WIDTH = 16 * V;
 
 extern "C" __global__ void __launch_bounds__(256)
-    matmul_pack(const WORD* __restrict__ from, Run<WORD, V>* __restrict__ to, const Factor f, int rows, int columns, unsigned inner_batch) {
+    matmul_pack(const WORD* __restrict__ from, Run<WORD, V>* __restrict__ to, const Factor f, int rows, int columns,
+                unsigned runs, unsigned inner_batch) {
 #ifdef TRANSPOSE
   const int height = columns, length = rows;
 #else
   const int height = rows, length = columns;
 #endif
   allow_next_kernel();
-  const unsigned runs = (length + V - 1) / V, across = (runs + 15) / 16, down = (height + 63) / 64;
+  const unsigned across = (runs + 15) / 16, down = (height + 63) / 64;
   const unsigned matrix = blockIdx.x / (across * down);
   const int top = blockIdx.x / across % down * 64, left = blockIdx.x % across * WIDTH;
   from += matrix / inner_batch * f.outer + matrix % inner_batch * f.inner;

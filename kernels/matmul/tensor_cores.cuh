@@ -1,4 +1,4 @@
-// What the tensor cores multiply. float means TF32. Only 16-bit factors may be stored across k.
+// What the tensor cores multiply. float means TF32.
 #ifndef TA
 #define TA __half
 #define WITH_FP16
@@ -15,8 +15,6 @@
 #endif
 
 #include "matmul/epilogue.cuh"
-
-static_assert(ELEMENT_BYTES == 2 || (A_ALONG_K && B_ALONG_K), "both factors must run along k");
 
 // fp8 instructions keep too few bits in their sums, so short runs of those are added up in true float32.
 #if ELEMENT_BYTES == 1 && !defined(INTEGER)

@@ -25,33 +25,13 @@
 #endif
 
 #include "matmul/tensor_cores.cuh"
-#include "matmul/wgmma_store.cuh"
 
-// A slice is made of boxes, each 64 lines by 128 bytes of k, which is four instructions deep.
-constexpr int DEPTH = 128 / ELEMENT_BYTES, STEPS = 4, BOX_BYTES = 64 * 128, STAGE_BYTES = (BM + BN) * 128;
-constexpr int SHARERS = TAKE_TURNS ? 1 : CONSUMERS;
-constexpr int SLABS = BM / 64 / SHARERS;  // of 64 rows, for each consumer
-static_assert(!DEFER || SLABS == 1, "a writer holds one slab");
-constexpr int SLOTS_AT = STAGES * STAGE_BYTES, BARRIERS_AT = SLOTS_AT + 4 * CONSUMERS * SLOTS * Writer::SLOT_BYTES;
+// The tensor cores read only 16-bit factors across k. A TF32 a that is stored that way goes through registers instead.
+// For such a b, the host swaps the factors and defines SWAPPED, and the kernel writes its result transposed.
+#define A_IN_REGISTERS (ELEMENT_BYTES == 4 && !A_ALONG_K)
+static_assert(ELEMENT_BYTES == 2 || ((A_ALONG_K || A_IN_REGISTERS) && B_ALONG_K), "this factor must be stored along k");
 
-// A place in the ring. Each stage has a barrier that says it is full, and one that says it is empty.
-struct Ring {
-  unsigned base;
-  int stage = 0, phase = 0;
-
-  __device__ unsigned slice() const { return base + stage * STAGE_BYTES; }
-  __device__ Barrier full() const { return {base + BARRIERS_AT + 16 * stage}; }
-  __device__ Barrier empty() const { return {base + BARRIERS_AT + 16 * stage + 8}; }
-  __device__ void advance() {
-    if (++stage == STAGES) stage = 0, phase ^= 1;
-  }
-  __device__ void skip(unsigned count) { count += stage, phase ^= count / STAGES & 1, stage = count % STAGES; }
-
-  // Every producer in the cluster writes to this block's stage, so each must hear that it is free.
-  __device__ void release(int lane) const {
-    if (lane < CLUSTER) CLUSTER == 1 ? empty().arrive() : empty().arrive_in_block(lane);
-  }
-};
+#include "matmul/wgmma_multiply.cuh"
 
 // The blocks of a cluster go through the same list of patches, and each takes its own tile of every patch.
 struct Schedule {
@@ -70,8 +50,8 @@ struct Schedule {
 template <bool ALONG_K, int LINES, int BLOCKS>
 __device__ void load_slice(unsigned to, const TensorMap& map, const Factor& f, const Tile& tile, int first, int k, Barrier full) {
   const int inner = f.inner ? tile.inner : 0, outer = f.outer ? tile.outer : 0;
-  // Along k, a block's whole share is one copy. Across k, the swizzle limits a copy to 64 lines.
-  constexpr int SHARE = ALONG_K ? LINES / BLOCKS : 64;
+  // Along k, a block's whole share is one copy. Across k, the swizzle limits a copy to 128 bytes of lines.
+  constexpr int SHARE = ALONG_K ? LINES / BLOCKS : DEPTH;
 #pragma unroll
   for (int i = 0; i < LINES; i += BLOCKS * SHARE) {
     const int own = i + blockIdx.x % BLOCKS * SHARE, line = first + own;
@@ -92,65 +72,6 @@ __device__ inline void produce(const Problem& p, const TensorMap& a, const Tenso
   }
 }
 
-// The distances between descriptors: of boxes, and of steps along k.
-constexpr int NEXT_BOX = BOX_BYTES / 16, NEXT_A = A_ALONG_K ? 2 : 128, NEXT_B = B_ALONG_K ? 2 : 128;
-
-// `issued` is called once the tensor cores have been given all of the tile.
-template <class Callback>
-__device__ void multiply(TSUM (&sums)[SLABS][BN / 2], Ring& ring, int slices, int first_slab, Writer& writer, Callback issued) {
-  const int lane = writer.lane;
-#if PROMOTE
-  constexpr int WIDTH = BN > 192 ? 128 : BN;
-  for (auto& slab : sums)
-    for (TSUM& sum : slab) sum = 0;
-#pragma unroll 1
-  for (int slice = 0; slice < slices; slice++, ring.advance()) {
-    ring.full().wait(ring.phase);
-    const auto a = describe(ring.slice() + first_slab * BOX_BYTES), b = describe(ring.slice() + BM * 128);
-#pragma unroll
-    for (int part = 0; part < SLABS * BN / WIDTH; part++) {
-      const int slab = part / (BN / WIDTH), left = part % (BN / WIDTH) * WIDTH;
-      TSUM fresh[WIDTH / 2];
-      begin_products();
-#pragma unroll
-      for (int step = 0; step < STEPS; step++)
-        start_product(fresh, a + slab * NEXT_BOX + step * NEXT_A, b + left / 64 * NEXT_BOX + step * NEXT_B, step);
-      commit_products();
-      wait_for_products<0>();
-      pin(fresh);
-      if (part == SLABS * BN / WIDTH - 1) ring.release(lane);
-#pragma unroll
-      for (int i = 0; i < WIDTH / 2; i++) sums[slab][left / 2 + i] += fresh[i];
-      pin(sums[slab]);
-    }
-  }
-  issued();
-#else
-  // One slice's products stay in flight while the slice before is handed back.
-  Ring before = ring;
-#pragma unroll 1
-  for (int slice = 0; slice < slices; slice++, before = ring, ring.advance()) {
-    ring.full().wait(ring.phase);
-    const auto a = describe(ring.slice() + first_slab * BOX_BYTES), b = describe(ring.slice() + BM * 128);
-    begin_products();
-#pragma unroll
-    for (int step = 0; step < STEPS; step++) {
-#pragma unroll
-      for (int slab = 0; slab < SLABS; slab++)
-        start_product(sums[slab], a + slab * NEXT_BOX + step * NEXT_A, b + step * NEXT_B, slice | step);
-    }
-    commit_products();
-    wait_for_products<1>();
-    if (slice > 0) before.release(lane);
-    if (DEFER && writer.sent < Writer::PARTS) writer.send_next();
-  }
-  issued();
-  wait_for_products<0>();
-  for (auto& slab : sums) pin(slab);
-  before.release(lane);
-#endif
-}
-
 // Warps count from the first consumer's.
 __device__ inline void consume(const Problem& p, const TensorMap& map, TOUT* out, char* shared, Ring ring, int warp) {
   const int consumer = warp / 4, lane = threadIdx.x % 32, first_slab = TAKE_TURNS ? 0 : consumer * SLABS;
@@ -164,14 +85,20 @@ __device__ inline void consume(const Problem& p, const TensorMap& map, TOUT* out
       ring.skip(slices);
       continue;
     }
+#ifndef SWAPPED
     writer.prepare(tile, top, SLABS);
+#endif
     // A phase has one bit, so a consumer must not look at the ring until the other is done with it.
     if (TAKE_TURNS && turn > 0) asm volatile("bar.sync %0, 256;" ::"r"(1 + consumer) : "memory");
     multiply(sums, ring, slices, first_slab, writer, [&] {
       if (TAKE_TURNS && schedule.more()) asm volatile("bar.arrive %0, 256;" ::"r"(2 - consumer) : "memory");
     });
+#ifdef SWAPPED
+    writer.write_transposed(sums[0], tile, top);
+#else
 #pragma unroll
     for (int slab = 0; slab < SLABS; slab++) writer.write(sums[slab], tile, top + 64 * slab);
+#endif
   }
   writer.send_rest();
   if (lane == 0) wait_for_stores<0>();

@@ -51,9 +51,6 @@ struct Writer {
     return pair;
   }
 
-  // The same swizzle as the copy engine's.
-  static __device__ int place(int row, int byte) { return row * 128 + (byte ^ row % 8 * 16); }
-
   // Of each group of 8 columns, a thread has two neighbours in row lane / 4, and two in the row 8 below.
   __device__ void write(const TSUM (&sums)[BN / 2], const Tile& tile, int top) {
     send_rest();
@@ -85,6 +82,24 @@ struct Writer {
     }
   }
 
+  // Eight lanes hold neighbours in a row of the true result, so even single stores fill whole sectors.
+  __device__ void write_transposed(const TSUM (&sums)[BN / 2], const Tile& tile, int top) const {
+    const int first = tile.column + lane % 4 * 2, columns[2] = {top + lane / 4, top + lane / 4 + 8};
+#pragma unroll
+    for (int c = 0; c < 2; c++) {
+      if (columns[c] >= p.m) continue;
+      const float scale = column_scale(p, columns[c]), bias = column_bias(p, columns[c]);
+      const long long start = ((long long)tile.layer * p.n + first) * p.m + columns[c];
+#pragma unroll
+      for (int i = 0; i < BN / 4; i++) {
+        const unsigned down = i / 2 * 8 + i % 2;
+        const long long at = start + (unsigned long long)down * (unsigned)p.m;
+        if (int(down) < p.n - first)
+          out[at] = TOUT(finish(p, sums[i / 2 * 4 + 2 * c + i % 2], row_scale(p, first + down) * scale, bias, ADDEND ? p.addend[at] : TOUT()));
+      }
+    }
+  }
+
   __device__ void send(const Pair (&pairs)[2 * GROUPS], int layer, int top, int left) {
     char* slot = slots + next * SLOT_BYTES;
     const unsigned address = __cvta_generic_to_shared(slot);
@@ -96,11 +111,11 @@ struct Writer {
 #pragma unroll
       for (int g = 0; g < GROUPS; g += 2)
         asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};"
-                     ::"r"(address + place(lane % 16, (g + lane / 16) * 16)),
+                     ::"r"(address + swizzled(lane % 16, (g + lane / 16) * 16)),
                      "r"(words[2 * g]), "r"(words[2 * g + 1]), "r"(words[2 * g + 2]), "r"(words[2 * g + 3]) : "memory");
     } else {
 #pragma unroll
-      for (int i = 0; i < 2 * GROUPS; i++) *(Pair*)(slot + place(lane / 4 + i % 2 * 8, i / 2 * 32 + lane % 4 * 8)) = pairs[i];
+      for (int i = 0; i < 2 * GROUPS; i++) *(Pair*)(slot + swizzled(lane / 4 + i % 2 * 8, i / 2 * 32 + lane % 4 * 8)) = pairs[i];
     }
     if (ALIGNED) publish_shared();
     __syncwarp();
@@ -118,7 +133,7 @@ struct Writer {
     for (int row = 0; row < min(16, p.m - top); row++, to += p.n) {
 #pragma unroll
       for (int i = 0; i < COLUMNS; i += 32)
-        if (left + i + lane < p.n) to[i + lane] = *(const TOUT*)(slot + place(row, (i + lane) * sizeof(TOUT)));
+        if (left + i + lane < p.n) to[i + lane] = *(const TOUT*)(slot + swizzled(row, (i + lane) * sizeof(TOUT)));
     }
   }
 };

@@ -12,6 +12,8 @@
 #include "matmul/tensor_cores.cuh"
 #include "matmul/reader.cuh"
 
+static_assert(ELEMENT_BYTES == 2 || (A_ALONG_K && B_ALONG_K), "only 16-bit factors may be stored across k");
+
 using namespace nvcuda::wmma;
 
 constexpr int SIDE = 128, THREADS = 256, WARP_ROWS = 64, WARP_COLUMNS = 32;

@@ -81,8 +81,26 @@ def test_sizes_that_choose_each_tile(kind):
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("turn", ["", "a", "ab"])
+def test_tf32_factors_that_are_stored_across_k(turn):
+    for m, n, k in [(2100, 2300, 1030), (20, 1001, 300), (1001, 20, 300), (100, 132, 9000)]:
+        check(m, n, k, "tf32", "cuda", turn)
+    check(72, 136, 200, "tf32", "cuda", turn, batch=(3,))
+
+
+@pytest.mark.gpu
 def test_the_awkward_shape():
     check(4097, 1000, 777, "bfloat16", "cuda")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("turn", ["", "ab"])
+def test_clusters_give_the_same_bits_every_time(turn):
+    check(4090, 2040, 2056, "bfloat16", "cuda", turn)
+    a, b = (torch.randn(4096, 4096, device="cuda", dtype=torch.bfloat16) for _ in range(2))
+    a, b = (a.T, b.T) if turn else (a, b)
+    first = gogpu.matmul(a, b)
+    assert all(torch.equal(gogpu.matmul(a, b), first) for _ in range(20))
 
 
 @pytest.mark.parametrize("kind", ["float32", "float16"])
@@ -144,25 +162,25 @@ def test_random_problems(device):
     holds()
 
 
-@pytest.mark.parametrize("kind", ["float32", "bfloat16"])
+@pytest.mark.parametrize("kind", ["float32", "tf32", "bfloat16"])
 @pytest.mark.parametrize("shape", [(130, 72, 64), (67, 35, 50), (24, 24, 6000)])
 def test_alpha_and_beta(kind, shape, device):
     m, n, k = shape
     a, b, old = (random(size, TYPES[kind], seed) for seed, size in enumerate([(m, k), (k, n), (m, n)]))
     for out in (placed(old.copy(), device), turned(old, device), old.copy()):
         factors = (a, b) if isinstance(out, np.ndarray) else (placed(a, device), placed(b, device))
-        gogpu.matmul(*factors, alpha=-0.5, beta=3, out=out, device=device)
+        gogpu.matmul(*factors, alpha=-0.5, beta=3, out=out, device=device, **options(kind))
         assert_product(out, a, b, kind, scale=-0.5, addend=3 * wide(old))
 
 
-@pytest.mark.parametrize("kind", ["fp8", "int8"])
+@pytest.mark.parametrize("kind", ["fp8", "int8", "tf32"])
 @pytest.mark.parametrize("shape", [(200, 272, 160), (1, 75, 99), (20, 20, 6000)])
 def test_scales(kind, shape, device):
     m, n, k = shape
     a, b = random((m, k), TYPES[kind], 1), random((k, n), TYPES[kind], 2)
     rows, columns, one = random((m, 1), np.float32, 3), random(n, np.float32, 4), np.float32([0.25])
     for scale_a, scale_b, dtype in [(rows, columns, BF16), (one, one, np.float32), (0.5, 3, np.float32)]:
-        result = gogpu.matmul(a, b, scale_a=scale_a, scale_b=scale_b, out_dtype=dtype, device=device)
+        result = gogpu.matmul(a, b, scale_a=scale_a, scale_b=scale_b, out_dtype=dtype, device=device, **options(kind))
         assert result.dtype == dtype
         assert_product(result, a, b, kind, scale=np.float64(scale_a) * scale_b)
 
