@@ -6,6 +6,7 @@ require (
 	github.com/NVIDIA/go-nvml v0.13.4-1
 	github.com/ianlancetaylor/demangle v0.0.0-20260724033716-83e58baca724
 	go.uber.org/zap v1.28.0
+	golang.org/x/image v0.49.0
 	golang.org/x/sync v0.25.0
 	golang.org/x/sys v0.51.0
 	gonum.org/v1/gonum v0.17.0

@@ -14,6 +14,7 @@ import (
 // A package may import those of later layers, and its own layer's only when both are in one top folder, as device/cpu and device are.
 var layers = [][]string{
 	{"pybind"},
+	{"images"},
 	{"kernel", "ops", "measure"},
 	{"dispatch"},
 	{"device", "compile", "monitor", "nvtx", "cupti", "nsight"},
