@@ -1,0 +1,191 @@
+package images
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"syscall"
+
+	"gogpu/gogpu/fault"
+	"gogpu/gogpu/images/codec"
+)
+
+// issue makes the tasks. The room in undelivered bounds their number.
+func (j *Job) issue() {
+	turn := make(chan struct{})
+	close(turn)
+	for index := range j.sources {
+		t := &task{
+			Item: Item{Index: index, Worker: -1},
+			turn: turn, nextTurn: make(chan struct{}), read: make(chan struct{}), done: make(chan struct{}),
+		}
+		select {
+		case j.undelivered <- t:
+		case <-j.ctx.Done():
+			return
+		}
+		j.unread <- t
+		j.unadmitted <- t
+		turn = t.nextTurn
+	}
+}
+
+func (j *Job) prefetch() {
+	for {
+		t, ok := receive(j.ctx, j.unread)
+		if !ok {
+			return
+		}
+		t.Err = j.read(t)
+		close(t.read)
+	}
+}
+
+func (j *Job) read(t *task) error {
+	source := j.sources[t.Index]
+	var file *os.File
+	size := int64(len(source.Data))
+	err := j.meter.onHost(stageRead, readers, func() (err error) {
+		if j.options.Sink != nil {
+			t.Output, t.Skipped = j.options.Sink.Skip(t.Index)
+		}
+		if source.Path != "" && !t.Skipped {
+			file, size, err = openImage(source.Path)
+		}
+		return err
+	})
+	if file != nil {
+		defer file.Close() //nolint:errcheck // it was only read
+	}
+	if _, ok := receive(j.ctx, t.turn); !ok {
+		return j.ctx.Err()
+	}
+	if err == nil && !t.Skipped {
+		t.fileShare, err = j.fileBudget.take(j.ctx, size)
+	}
+	if close(t.nextTurn); err != nil || t.Skipped {
+		return err
+	}
+	return j.meter.onHost(stageRead, readers, func() (err error) {
+		if t.file, err = j.files.take(size); err != nil {
+			return err
+		}
+		if file != nil {
+			err = j.readFile(t.file, file)
+		} else {
+			err = j.copyData(t.file, source.Data)
+		}
+		if err != nil {
+			return err
+		}
+		j.mu.Lock()
+		j.tally.BytesRead += t.file.Len
+		j.mu.Unlock()
+		if t.Header, err = codec.Probe(t.file.Bytes(), j.options.MaxPixels); err != nil {
+			return err
+		}
+		return j.filter.fits(t.Header.Shape)
+	})
+}
+
+// withoutPath leaves the reason alone, since the caller knows the source.
+func withoutPath(err error) error {
+	if failure, ok := errors.AsType[*fs.PathError](err); ok {
+		return failure.Err
+	}
+	return err
+}
+
+// maxFileBytes is twice the pixels of the largest image that is read by default, at 16 bits in four channels.
+const maxFileBytes = 4 << 30
+
+func openImage(path string) (file *os.File, size int64, err error) {
+	// Opening a pipe would otherwise wait for a writer.
+	if file, err = os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0); err != nil {
+		return nil, 0, withoutPath(err)
+	}
+	info, err := file.Stat()
+	switch {
+	case err != nil:
+		return file, 0, withoutPath(err)
+	case !info.Mode().IsRegular():
+		return file, 0, fault.Value.Errorf("it is not a regular file")
+	case info.Size() > maxFileBytes:
+		return file, 0, fault.Value.Errorf("a file of %s is over the limit of %s", fault.Bytes(info.Size()), fault.Bytes(maxFileBytes))
+	case info.Size() > fileSlab:
+		// A film under an image's name is refused by its first bytes.
+		start := make([]byte, 64)
+		if _, err := file.ReadAt(start, 0); err != nil {
+			return file, 0, withoutPath(err)
+		}
+		if _, known := codec.Sniff(start); !known {
+			_, err = codec.Probe(start, 0)
+		}
+	}
+	return file, info.Size(), err
+}
+
+func (j *Job) readFile(into *Block, file *os.File) error {
+	for done := int64(0); done < into.Len && j.ctx.Err() == nil; {
+		n, err := file.Read(into.Bytes()[done:min(done+fileSlab, into.Len)])
+		if done += int64(n); errors.Is(err, io.EOF) {
+			into.Len = done // the file has shrunk, and the decoder will say what it lacks
+		} else if err != nil {
+			return withoutPath(err)
+		}
+	}
+	return j.ctx.Err()
+}
+
+// copyData frees the later stages from the caller's memory, which could change under a decoder that has checked it.
+func (j *Job) copyData(into *Block, data []byte) error {
+	j.reading.RLock()
+	defer j.reading.RUnlock()
+	if j.ctx.Err() == nil {
+		copy(into.Bytes(), data)
+	}
+	return j.ctx.Err()
+}
+
+// admit lets images past the prefetcher, in input order, as the budget for pixels allows.
+func (j *Job) admit() {
+	for {
+		t, ok := receive(j.ctx, j.unadmitted)
+		if ok {
+			_, ok = receive(j.ctx, t.read)
+		}
+		if !ok {
+			return
+		}
+		if t.Err != nil || t.Skipped {
+			j.finish(t, t.Err)
+			continue
+		}
+		to, cost := j.jpegs, t.Header.Bytes()
+		if !t.Header.PlainJPEG() || isClosed(j.shareJPEGs) {
+			cost = 2*cost + t.Header.Scratch()
+		}
+		if !t.Header.PlainJPEG() {
+			to = j.undecoded
+		}
+		var err error
+		if t.pixelShare, err = j.pixelBudget.take(j.ctx, cost); err == nil && j.options.Pixels {
+			// Taken here, the ring's blocks are in the order of delivery, and it reaches its full size at once.
+			err = j.needPixels(t)
+		}
+		if err != nil {
+			j.finish(t, err)
+			continue
+		}
+		to <- t
+	}
+}
+
+// needPixels gives a task the host memory for its result.
+func (j *Job) needPixels(t *task) (err error) {
+	if t.Pixels == nil {
+		t.Pixels, err = j.pixels.take(t.Header.Bytes())
+	}
+	return err
+}

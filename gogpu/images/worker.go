@@ -1,0 +1,168 @@
+package images
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"gogpu/gogpu/device"
+	"gogpu/gogpu/device/cpu"
+	"gogpu/gogpu/device/cuda"
+	"gogpu/gogpu/dispatch"
+	"gogpu/gogpu/fault"
+	"gogpu/gogpu/tensor"
+)
+
+// A worker drives one device, through lanes that each pull a batch, see it through, and pull the next.
+type worker struct {
+	job    *Job
+	index  int
+	device device.Device
+	ctx    context.Context
+	stop   context.CancelFunc
+
+	// Guarded by the job's lock.
+	tally       DeviceReport
+	decodesJPEG bool
+}
+
+func (j *Job) newWorker(index int, d device.Device) *worker {
+	w := &worker{job: j, index: index, device: d}
+	w.tally = DeviceReport{Device: tensor.DeviceName(d.Index()), Name: d.Name(), Streams: j.options.Streams, Decoders: map[string]int64{}}
+	w.ctx, w.stop = context.WithCancel(j.ctx)
+	return w
+}
+
+// routeJPEGs lets Go's decoders at the JPEGs once a worker depends on them. The job's lock must be held, once it runs.
+func (j *Job) routeJPEGs() {
+	needed := slices.ContainsFunc(j.workers, func(w *worker) bool { return w.tally.Error == "" && !w.decodesJPEG })
+	if needed && !isClosed(j.shareJPEGs) {
+		close(j.shareJPEGs)
+	}
+}
+
+func (w *worker) run() {
+	defer w.stop()
+	lanes, lane := cpu.Workers(), func(int) error { return w.serve(nil, 1, w.filterOnHost) }
+	if gpu, ok := w.device.(*cuda.Device); ok {
+		lanes, lane = w.job.options.Streams, func(i int) error { return w.runLane(gpu, i) }
+	}
+	var running sync.WaitGroup
+	for i := range lanes {
+		running.Go(func() {
+			if err := guarded(func() error { return lane(i) }); err != nil {
+				w.lose(err)
+			}
+		})
+	}
+	running.Wait()
+}
+
+// lose gives the device up. The job fails with its last.
+func (w *worker) lose(err error) {
+	j := w.job
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if w.ctx.Err() != nil {
+		return
+	}
+	w.stop()
+	w.tally.Error = err.Error()
+	j.routeJPEGs()
+	if !slices.ContainsFunc(j.workers, func(w *worker) bool { return w.tally.Error == "" }) {
+		j.stop(fmt.Errorf("%s: %s failed, and no device is left: %w", op, w.tally.Device, err))
+	}
+}
+
+// A batch stops growing at batchBytes of pixels.
+const batchBytes = 40 << 20
+
+// pull waits for one task, and adds those that are ready in the same queue.
+func (w *worker) pull(jpegs queue, most int) (batch []*task) {
+	from := w.job.decoded
+	select {
+	case t := <-from:
+		batch = append(batch, t)
+	case t := <-jpegs:
+		batch, from = append(batch, t), jpegs
+	case <-w.ctx.Done():
+		return nil
+	}
+	for bytes := batch[0].Header.Bytes(); len(batch) < most && bytes < batchBytes; {
+		select {
+		case t := <-from:
+			batch, bytes = append(batch, t), bytes+t.Header.Bytes()
+		default:
+			return batch
+		}
+	}
+	return batch
+}
+
+// serve is a lane's loop. process leaves a task's Worker unset to decline it, and sets its Err to fail it alone.
+func (w *worker) serve(jpegs queue, most int, process func([]*task) error) error {
+	j := w.job
+	for w.ctx.Err() == nil {
+		batch := w.pull(jpegs, most)
+		if batch == nil {
+			break
+		}
+		start := j.meter.now()
+		err := guarded(func() error {
+			if j.options.beforeBatch != nil {
+				if err := j.options.beforeBatch(w.index); err != nil {
+					return err
+				}
+			}
+			return process(batch)
+		})
+		j.meter.add(workerKey(w.index), 0, span{start, j.meter.now()}, 0, 0)
+		// One huge image is no reason to give up a device that has room for the others.
+		huge := slices.IndexFunc(batch, func(t *task) bool { return t.Header.Bytes() > batchBytes })
+		if fault.KindOf(err) == fault.OutOfMemory && huge >= 0 {
+			j.finish(batch[huge], err)
+			j.requeue(slices.Delete(batch, huge, huge+1))
+			continue
+		}
+		if err != nil {
+			w.lose(err) // first, so that its other lanes stop pulling
+			j.requeue(batch)
+			break
+		}
+		for _, t := range batch {
+			if t.Worker < 0 {
+				j.undecoded <- t
+			} else {
+				j.forward(t)
+			}
+		}
+	}
+	return nil
+}
+
+func (j *Job) requeue(batch []*task) {
+	for _, t := range batch {
+		t.Encoded.Release()
+		if t.Worker, t.Encoded = -1, nil; t.decoded != nil {
+			j.decoded <- t
+		} else {
+			j.jpegs <- t
+		}
+	}
+}
+
+func (w *worker) filterOnHost(batch []*task) error {
+	j, t := w.job, batch[0]
+	if err := j.needPixels(t); err != nil {
+		return err
+	}
+	t.Worker = w.index
+	start := j.meter.now()
+	defer func() {
+		j.meter.add(trackKey{ofKernel, j.filter.name(), "cpu"}, 0, span{start, j.meter.now()}, 1, t.Header.Bytes())
+	}()
+	return j.meter.onHost(stageFilter, cpu.Workers(), func() error {
+		return j.filter.apply(w.ctx, &dispatch.Target{Op: op, Device: w.device}, t.Pixels.Ptr, t.decoded.Ptr, t.Header.Shape)
+	})
+}

@@ -1,0 +1,119 @@
+package pybind
+
+import (
+	"context"
+	"encoding/hex"
+	"strings"
+	"time"
+
+	"gogpu/gogpu/fault"
+	"gogpu/gogpu/images"
+	"gogpu/gogpu/tensor"
+)
+
+// ImagesStart starts a pipeline. Paths are hexadecimal bytes, and an empty one takes the next address and length
+// from spans. That memory must last until the job is closed or released. sink is the number of a handle to an
+// images.Sink, or 0. limits are the JPEG quality, the most pixels in an image and the memory budget, each 0 for its default.
+func ImagesStart(hexPaths []string, spans []int64, weight *Value, border string, devices []int64, streams, sink int64,
+	pixels, encoded bool, limits []int64,
+) (Handle, error) {
+	w, err := arrays("images.convolve", named{"weight", weight})
+	if err != nil {
+		return 0, err
+	}
+	o := images.Options{
+		Weight: &w[0], Border: border, Streams: int(streams), Pixels: pixels, Encoded: encoded,
+		Quality: int(limits[0]), MaxPixels: limits[1], Memory: limits[2],
+	}
+	for _, index := range devices {
+		o.Devices = append(o.Devices, int(index))
+	}
+	if sink != 0 {
+		if o.Sink, err = lookUp[images.Sink](Handle(sink)); err != nil {
+			return 0, err
+		}
+	}
+	sources := make([]images.Source, len(hexPaths))
+	for i, text := range hexPaths {
+		path, err := hex.DecodeString(text)
+		if err != nil {
+			return 0, fault.Value.Errorf("images.convolve: %w", err)
+		}
+		if sources[i].Path = string(path); text == "" {
+			sources[i].Data, spans = tensor.Slice[byte](uintptr(spans[0]), spans[1]), spans[2:]
+		}
+	}
+	j, err := images.Start(sources, o)
+	if err != nil {
+		return 0, err
+	}
+	// The collector must not wait for a decoder.
+	return keep(j, func() { j.Cancel(); go j.Close() }), nil
+}
+
+// ImageItem is an images.Item. Output is hexadecimal, and Format is that of the output.
+type ImageItem struct {
+	Index, Device                                   int
+	Error, Output, Decoder, Format                  string
+	Skipped                                         bool
+	Height, Width, Channels, ItemSize, EncodedBytes int64
+	Pixels, Encoded                                 *Memory
+}
+
+// ImageItems are the next items. Done says that they are the last.
+type ImageItems struct {
+	Items []ImageItem
+	Done  bool
+}
+
+func keepBlock(b *images.Block) *Memory {
+	if b == nil {
+		return nil
+	}
+	h := keep(b, b.Release)
+	return &Memory{Handle: h, Ptr: int64(b.Ptr), Device: tensor.Host}
+}
+
+// ImagesNext waits up to ms for items.
+func ImagesNext(h Handle, ms int64) (ImageItems, error) {
+	j, err := lookUp[*images.Job](h)
+	if err != nil {
+		return ImageItems{}, err
+	}
+	items, done, err := j.Next(time.Duration(ms) * time.Millisecond)
+	next := ImageItems{make([]ImageItem, len(items)), done}
+	for i, item := range items {
+		s := item.Header.Shape
+		next.Items[i] = ImageItem{
+			Index: item.Index, Device: item.Worker, Output: hex.EncodeToString([]byte(item.Output)), Skipped: item.Skipped,
+			Decoder: item.Decoder, Format: item.Header.Output().String(), Pixels: keepBlock(item.Pixels), Encoded: keepBlock(item.Encoded),
+			Height: int64(s.Height), Width: int64(s.Width), Channels: int64(s.Channels), ItemSize: int64(s.Depth / 8),
+		}
+		if item.Err != nil {
+			next.Items[i].Error = strings.ToValidUTF8(item.Err.Error(), "\ufffd")
+		}
+		if item.Encoded != nil {
+			next.Items[i].EncodedBytes = item.Encoded.Len
+		}
+	}
+	return next, err
+}
+
+// ImagesClose stops a job, and frees all but the items that it has delivered.
+func ImagesClose(h Handle) (Pending, error) {
+	j, err := lookUp[*images.Job](h)
+	if err != nil {
+		return 0, err
+	}
+	j.Cancel()
+	return job(func(context.Context) error { j.Close(); return nil }), nil
+}
+
+// ImagesReport says how a job has gone so far.
+func ImagesReport(h Handle) (images.Report, error) {
+	j, err := lookUp[*images.Job](h)
+	if err != nil {
+		return images.Report{}, err
+	}
+	return j.Report(), nil
+}
