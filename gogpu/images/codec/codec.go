@@ -55,7 +55,7 @@ func FormatOf(name string) (Format, bool) {
 }
 
 // SniffBytes is how much of a file's start Sniff needs.
-const SniffBytes = 18
+const SniffBytes = 32
 
 // Sniff returns the format that a file's first bytes show.
 func Sniff(data []byte) (Format, bool) {

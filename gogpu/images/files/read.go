@@ -1,0 +1,66 @@
+package files
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+
+	"gogpu/gogpu/fault"
+	"gogpu/gogpu/images/codec"
+)
+
+// MaxBytes is the size of the largest file that is read.
+const MaxBytes = 4 << 30
+
+// Read returns an image file's bytes, in buf if they fit. Of a file that is not an image it returns only the start,
+// which is enough for codec.Probe to say so. Its errors do not name the file.
+func Read(path string, buf []byte) ([]byte, error) {
+	file, size, err := openFile(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	start := make([]byte, codec.SniffBytes)
+	n, err := file.ReadAt(start, 0)
+	if _, known := codec.Sniff(start[:n]); known {
+		if size > MaxBytes {
+			return nil, fault.Value.Errorf("expected a file of at most %s, got %s", fault.Bytes(MaxBytes), fault.Bytes(size))
+		}
+		start = slices.Grow(buf[:0], int(size))[:size]
+		n, err = file.ReadAt(start, 0)
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, cause(err)
+	}
+	return start[:n], nil
+}
+
+// openFile looks before it opens, because opening a pipe waits for a writer.
+func openFile(path string) (*os.File, int64, error) {
+	info, err := os.Stat(path)
+	if err == nil && !info.IsDir() && !info.Mode().IsRegular() {
+		return nil, 0, fault.Value.Errorf("expected a file, got a pipe or a device")
+	}
+	if err != nil {
+		return nil, 0, cause(err)
+	}
+	file, err := os.Open(path)
+	if err == nil && info.IsDir() {
+		_ = file.Close()
+		return nil, 0, fault.Value.Errorf("expected a file, got a folder")
+	}
+	return file, info.Size(), cause(err)
+}
+
+// cause drops the system call and the path from an error.
+func cause(err error) error {
+	if e, ok := errors.AsType[*fs.PathError](err); ok {
+		return e.Err
+	}
+	if e, ok := errors.AsType[*os.LinkError](err); ok {
+		return e.Err
+	}
+	return err
+}

@@ -1,0 +1,50 @@
+package pybind
+
+import (
+	"context"
+	"encoding/hex"
+
+	"gogpu/gogpu/images/files"
+	"gogpu/gogpu/tensor"
+)
+
+// ListImages expands the folders among a run's sources. An empty path stands for bytes in memory: the next address and
+// length in spans, which must stay valid until the outputs are closed.
+func ListImages(hexPaths []string, spans []int64, hexOutDir string) (Handle, Pending) {
+	sources := make([]files.Input, len(hexPaths))
+	for i, path := range hexPaths {
+		if sources[i].Path = unhex(path); path == "" {
+			sources[i].Data, spans = tensor.Slice[byte](uintptr(spans[0]), spans[1]), spans[2:]
+		}
+	}
+	return later(func(ctx context.Context) (*files.Listing, error) { return files.List(ctx, sources, unhex(hexOutDir)) })
+}
+
+// ImageListing is a run's paths, in hexadecimal, and a count by extension of the files that were passed over.
+type ImageListing struct {
+	Paths   []string
+	Ignored map[string]int
+}
+
+// ListedImages returns ListImages's result.
+func ListedImages(listing Handle) (ImageListing, error) {
+	l, err := resultOf[*files.Listing](listing)
+	if err != nil {
+		return ImageListing{}, err
+	}
+	paths := make([]string, len(l.Inputs))
+	for i, in := range l.Inputs {
+		paths[i] = hex.EncodeToString([]byte(in.Path))
+	}
+	return ImageListing{paths, l.Ignored}, nil
+}
+
+// OpenOutputs returns the sink that writes a listing's results to a folder. Releasing it unlocks the folder.
+func OpenOutputs(listing Handle, hexDir, settings string, resume, overwrite bool) (Handle, Pending, error) {
+	l, err := resultOf[*files.Listing](listing)
+	if err != nil {
+		return 0, 0, err
+	}
+	o := files.NewOutputs(unhex(hexDir), l.Inputs, files.Options{Settings: settings, Resume: resume, Overwrite: overwrite})
+	return keep(o, o.Close), job(o.Open), nil
+}
