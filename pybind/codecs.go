@@ -44,9 +44,8 @@ func ImageShape(image Handle) (codec.Shape, error) {
 	return f.header.Shape, err
 }
 
-// DecodeImage fills a dense host array of the image's shape. `data` is as for OpenImage, so that it is held.
-func DecodeImage(image Handle, data, out *Value) (Pending, error) {
-	_ = data
+// DecodeImage fills a dense host array of the image's shape. It takes OpenImage's data only so that C holds it.
+func DecodeImage(image Handle, data, out *Value) (Pending, error) { //nolint:revive // the generated module needs a name for data
 	f, err := resultOf[imageFile](image)
 	if err != nil {
 		return 0, err

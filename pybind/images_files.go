@@ -39,12 +39,19 @@ func ListedImages(listing Handle) (ImageListing, error) {
 	return ImageListing{paths, l.Ignored}, nil
 }
 
+// ImageSink is a handle and its number, which ImagesStart takes.
+type ImageSink struct {
+	Handle Handle
+	ID     int64
+}
+
 // OpenOutputs returns the sink that writes a listing's results to a folder. Releasing it unlocks the folder.
-func OpenOutputs(listing Handle, hexDir, settings string, resume, overwrite bool) (Handle, Pending, error) {
+func OpenOutputs(listing Handle, hexDir, settings string, resume, overwrite bool) (ImageSink, Pending, error) {
 	l, err := resultOf[*files.Listing](listing)
 	if err != nil {
-		return 0, 0, err
+		return ImageSink{}, 0, err
 	}
 	o := files.NewOutputs(unhex(hexDir), l.Inputs, files.Options{Settings: settings, Resume: resume, Overwrite: overwrite})
-	return keep(o, o.Close), job(o.Open), nil
+	h := keep(o, o.Close)
+	return ImageSink{h, int64(h)}, job(o.Open), nil
 }

@@ -3,6 +3,7 @@
 Importing it starts neither Go nor CUDA, and does not import torch.
 """
 
+from gogpu import images
 from gogpu._array import Array
 from gogpu._devices import Device, Status, devices, nvtx_range, synchronize
 from gogpu._errors import CompileError, CudaError, Error, ForkError, NoDeviceError, OutOfMemoryError
@@ -78,6 +79,7 @@ __all__ = [
     "devices",
     "empty",
     "empty_cache",
+    "images",
     "load_ipython_extension",
     "memory_stats",
     "nvtx_range",
@@ -95,5 +97,6 @@ __all__ = [
 
 # Tracebacks and pickles then use the public names, which stay when private modules move.
 for _name in __all__:
-    globals()[_name].__module__ = __name__
+    if callable(globals()[_name]):
+        globals()[_name].__module__ = __name__
 del _name

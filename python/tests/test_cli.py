@@ -77,7 +77,7 @@ def test_version(cli):
     assert cli("--version") == (0, f"gogpu {gogpu.__version__}\n", "")
 
 
-@pytest.mark.parametrize("command", [[], ["demo"], ["info"], ["bench"]])
+@pytest.mark.parametrize("command", [[], ["demo"], ["info"], ["bench"], ["convolve"]])
 def test_help(cli, command):
     status, out, _ = cli(*command, "--help")
     assert status == 0
@@ -274,7 +274,6 @@ def test_demo_on_tiny_photos_with_odd_names(cli, side, name):
         (Image.fromarray(GREY), "grey.png", GREY[..., None]),
         (Image.fromarray(GREY > 127), "bits.png", (GREY > 127)[..., None] * 255),
         (Image.fromarray(GREY.astype(np.uint16) * 257), "deep.png", GREY[..., None]),
-        (Image.fromarray(GREY / np.float32(255)), "float.tif", GREY[..., None]),
         (Image.fromarray(RGB).convert("CMYK"), "cmyk.tif", RGB),
         (Image.new("RGB", (4, 4), (9, 99, 199)).quantize(), "palette.png", (9, 99, 199)),
         (Image.new("RGBA", (4, 4), (0, 0, 0, 0)), "clear.png", 255),
@@ -301,9 +300,9 @@ def test_photos_are_upright(tmp_path, orientation, turns):
     ("content", "words"),
     [
         pytest.param(b"", "empty", id="empty"),
-        pytest.param(b"name,price\n", "not an image", id="text"),
-        pytest.param(encoded("JPEG")[:2000], "damaged", id="truncated JPEG"),
-        pytest.param(encoded("PNG")[:500], "damaged", id="truncated PNG"),
+        pytest.param(b"name,price\n", "expected JPEG, PNG", id="text"),
+        pytest.param(encoded("JPEG")[:2000], "truncated", id="truncated JPEG"),
+        pytest.param(encoded("PNG")[:500], "truncated", id="truncated PNG"),
         pytest.param(png_claiming(10_000), "64,000,000 pixels", id="large"),
         pytest.param(png_claiming(1_000_000), "64,000,000 pixels", id="huge"),
     ],

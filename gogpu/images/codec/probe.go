@@ -2,6 +2,7 @@ package codec
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"math"
 	"runtime"
@@ -67,12 +68,19 @@ func Probe(data []byte, maxPixels int64) (h Header, err error) {
 	case h.Width <= 0 || h.Height <= 0:
 		return Header{}, fault.Value.Errorf("a damaged %s file: its size is %d × %d", format, h.Width, h.Height)
 	case int64(h.Width) > maxPixels/int64(h.Height):
-		return Header{}, fault.Value.Errorf("%d × %d pixels is over the limit of %d; raise it with max_pixels= or --max-pixels", h.Width, h.Height, maxPixels)
+		return Header{}, fault.Value.Errorf("it is %d × %d, and the limit is %s pixels: raise it with max_pixels= or --max-pixels", h.Width, h.Height, grouped(maxPixels))
 	case h.pixels() > hostMemory() || h.Bytes()+h.Scratch() > hostMemory():
 		// Go cannot recover from a failed allocation.
 		return Header{}, fault.OutOfMemory.Errorf("%d × %d pixels cannot be decoded in this machine's %s of memory", h.Width, h.Height, fault.Bytes(hostMemory()))
 	}
 	return h, nil
+}
+
+func grouped(n int64) string {
+	if n < 1000 {
+		return fmt.Sprint(n)
+	}
+	return fmt.Sprintf("%s,%03d", grouped(n/1000), n%1000)
 }
 
 var hostMemory = sync.OnceValue(func() int64 {

@@ -22,11 +22,13 @@ func publish(path string, data []byte) error {
 		}
 		err = writeUnnamed(path, data)
 	}
-	if err == nil || errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
+	if err == nil || full(err) {
 		return err
 	}
 	return writeDraft(path, data)
 }
+
+func full(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }
 
 // draftOf is the same in every run, so that writing the file again clears away what a kill has left.
 func draftOf(path string) string {

@@ -33,7 +33,7 @@ type Outputs struct {
 	protected  map[identity]bool
 	earlier    journal
 
-	writing sync.RWMutex // Close waits for writers
+	writing sync.RWMutex // Close waits for those who hold it, after which no input's Data is read
 	lock    *os.File
 	closed  bool
 
@@ -103,6 +103,11 @@ func (o *Outputs) Open(ctx context.Context) (err error) {
 }
 
 func (o *Outputs) take() (err error) {
+	if _, isImage := codec.FormatOf(o.shown); isImage {
+		if info, err := os.Stat(o.shown); err != nil || !info.IsDir() {
+			return fault.Value.Errorf("expected a folder for the outputs, got the name of an image, %q", o.shown)
+		}
+	}
 	if err = os.MkdirAll(o.shown, 0o777); err == nil {
 		err = unix.Access(o.shown, unix.W_OK)
 	}
@@ -169,8 +174,10 @@ func (in Input) version() string {
 
 // Skip reports whether an earlier run has done an input, and neither it nor its output has changed since.
 func (o *Outputs) Skip(index int) (output string, done bool) {
+	o.writing.RLock()
+	defer o.writing.RUnlock()
 	e := o.earlier.entries[o.names[index].own]
-	if e.input != o.keys[index] || e.version != o.inputs[index].version() {
+	if o.closed || e.input != o.keys[index] || e.version != o.inputs[index].version() {
 		return "", false
 	}
 	data, err := Read(filepath.Join(o.dir, e.output), nil)
@@ -194,7 +201,9 @@ func (o *Outputs) Write(index int, format codec.Format, encoded []byte) (output 
 	if err = o.record(entry{output: name, input: o.keys[index], version: o.inputs[index].version(), checksum: checksum(encoded)}); err == nil {
 		err = publish(filepath.Join(o.dir, name), encoded)
 	}
-	if err != nil {
+	if full(err) {
+		return "", fmt.Errorf("cannot write %q: %w. Make room, then go on with resume=True or --resume", o.path(name), cause(err))
+	} else if err != nil {
 		return "", fmt.Errorf("cannot write %q: %w", o.path(name), cause(err))
 	}
 	return o.path(name), nil

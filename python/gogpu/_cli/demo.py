@@ -5,19 +5,14 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-import numpy as np
-
 from gogpu._cli import picture
 from gogpu._cli.demo_comparison import compare_on
 from gogpu._cli.output import print_json, progress
 from gogpu._cli.photo import MAX_PIXELS, Pixels, read_photo, sample_photo
 from gogpu._devices import device_label
+from gogpu._images.filters import make_filter
 from gogpu._ops.conv2d import conv2d
 from gogpu._placement import device_index
-from gogpu._workloads.filters import gaussian
-
-_SHARPEN = np.array([[0, -1, 0], [-1, 5, -1], [0, -1, 0]], np.float32)
-_EDGES = np.array([[-1, -1, -1], [-1, 8, -1], [-1, -1, -1]], np.float32)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,30 +21,37 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         type=Path,
         metavar="PHOTO",
-        help=f"an image of up to {MAX_PIXELS:,} pixels (default: matplotlib's sample photo)",
+        help="a JPEG, PNG, TIFF, WebP or BMP file (default: matplotlib's sample photo)",
     )
     parser.add_argument(
         "-o", "--out", type=Path, default="gogpu-demo.png", help="where the picture goes (default: %(default)s)"
+    )
+    parser.add_argument(
+        "--max-pixels", type=int, default=MAX_PIXELS, metavar="N", help=f"the largest photo (default: {MAX_PIXELS:,})"
     )
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
 def _panels(photo: Pixels) -> dict[str, Pixels]:
-    filters = {"blur": gaussian(15), "sharpen": _SHARPEN, "edges": _EDGES}
+    filters = {
+        "blur": make_filter("gaussian", size=15, sigma=3.5),
+        "sharpen": make_filter("sharpen"),
+        "edges": make_filter("-1 -1 -1; -1 8 -1; -1 -1 -1"),
+    }
     filtered = {name: conv2d(photo, taps, border="replicate", channels_last=True) for name, taps in filters.items()}
     return {"original": photo, **filtered}
 
 
 def run(args: argparse.Namespace) -> int:
     source = args.photo or sample_photo()
-    photo = read_photo(source)
+    photo = read_photo(source, args.max_pixels)
     picture.check_writable(args.out, source)
     (height, width), device = photo.shape[:2], device_label(device_index(None))
     picture.save(picture.contact_sheet(_panels(photo)), args.out)
     say = progress if args.json else lambda text: print(text, flush=True)
     say(f"Filtered {source.name} ({width}×{height}) on {device}, and saved {args.out}")
 
-    outcome = compare_on(photo, _SHARPEN)
+    outcome = compare_on(photo, make_filter("sharpen"))
     if args.json:
         print_json(
             {
