@@ -31,6 +31,9 @@ func Encode(ctx context.Context, dst, pixels []byte, h Header, quality int) (fil
 	if int64(len(pixels)) < h.Bytes() {
 		return nil, fault.Value.Errorf("expected %d bytes of pixels, got %d", h.Bytes(), len(pixels))
 	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
 	pixels = pixels[:h.Bytes()]
 	w := bytes.NewBuffer(dst)
 	switch h.Output() {
@@ -73,11 +76,9 @@ func (h Header) keptProfile() []byte {
 }
 
 func profileSegments(h Header) (segments []byte) {
-	const overhead = 2 + len(iccPrefix) + 2
-	parts := slices.Collect(slices.Chunk(h.keptProfile(), 0xffff-overhead))
+	parts := slices.Collect(slices.Chunk(h.keptProfile(), 0xffff-4-len(iccPrefix)))
 	for i, part := range parts {
-		segments = binary.BigEndian.AppendUint16(append(segments, 0xff, 0xe2), uint16(overhead+len(part)))
-		segments = append(append(append(segments, iccPrefix...), byte(i+1), byte(len(parts))), part...)
+		segments = appendSegment(segments, 0xe2, slices.Concat([]byte(iccPrefix), []byte{byte(i + 1), byte(len(parts))}, part)...)
 	}
 	return segments
 }

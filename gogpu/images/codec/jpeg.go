@@ -9,7 +9,8 @@ import (
 	"image"
 	"image/jpeg"
 	"io"
-	"strings"
+	"slices"
+	"sync"
 )
 
 // JPEGInfo tells which decoders can take a JPEG.
@@ -21,39 +22,49 @@ type JPEGInfo struct {
 	Adobe       bool // it has Adobe's marker
 	Truncated   bool // it has no end marker
 
-	oneScan bool
+	oneScan, tables, ycck bool
 }
 
 // PlainJPEG reports whether the file is a whole JPEG in grey or YCbCr, which any decoder reads alike.
 func (h Header) PlainJPEG() bool {
-	return h.Format == JPEG && h.JPEG.Subsampling != "" && !h.JPEG.RGB && !h.JPEG.Truncated
+	return h.Format == JPEG && h.JPEG.Subsampling != "" && !h.JPEG.RGB && !h.JPEG.Truncated && h.JPEG.tables
 }
 
 const (
-	jpegEnd     = "\xff\xd9"
-	exifPrefix  = "Exif\x00\x00"
-	iccPrefix   = "ICC_PROFILE\x00"
-	adobeMarker = "\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
+	jpegStart, jpegEnd    = "\xff\xd8", "\xff\xd9"
+	exifPrefix, iccPrefix = "Exif\x00\x00", "ICC_PROFILE\x00"
+
+	markerHuffman, markerEnd, markerScan = 0xc4, 0xd9, 0xda
 )
+
+func isRestart(marker byte) bool { return marker >= 0xd0 && marker <= 0xd7 }
+
+// nextSegment passes over stray bytes, as decoders do.
+func nextSegment(data []byte) (marker byte, segment, rest []byte, err error) {
+	for ; len(data) >= 2; data = data[1:] {
+		marker = data[1]
+		switch {
+		case data[0] != 0xff || marker == 0xff || marker <= 1 || isRestart(marker) || at(data, 0, jpegStart):
+			continue
+		case marker == markerEnd:
+			return marker, nil, data[2:], nil
+		case len(data) >= 4:
+			if end := 2 + int(binary.BigEndian.Uint16(data[2:])); end <= len(data) {
+				return marker, data[4:end:end], data[end:], nil
+			}
+		}
+		break
+	}
+	return 0, nil, nil, io.ErrUnexpectedEOF
+}
 
 func probeJPEG(data []byte, h *Header) error {
 	var jfif, untransformed, exif bool
-	for rest := data[2:]; ; {
-		// Decoders pass over stray bytes between segments.
-		start := bytes.IndexByte(rest, 0xff)
-		if start < 0 || len(rest) < start+4 {
-			return io.ErrUnexpectedEOF
+	for rest := data; ; {
+		marker, segment, after, err := nextSegment(rest)
+		if rest = after; err != nil {
+			return err
 		}
-		marker, length := rest[start+1], int(binary.BigEndian.Uint16(rest[start+2:]))
-		if marker == 0xff || marker <= 1 || marker >= 0xd0 && marker <= 0xd8 {
-			rest = rest[start+1:]
-			continue
-		}
-		if len(rest) < start+2+length {
-			return io.ErrUnexpectedEOF
-		}
-		segment := rest[start+4 : start+2+length : start+2+length]
-		rest = rest[start+2+length:]
 		switch {
 		case marker >= 0xc0 && marker <= 0xc2:
 			if err := readFrame(segment, h); err != nil {
@@ -72,12 +83,15 @@ func probeJPEG(data []byte, h *Header) error {
 			h.profile = append(h.profile, segment[len(iccPrefix)+2:]...)
 		case marker == 0xee && at(segment, 0, "Adobe") && len(segment) >= 12:
 			h.JPEG.Adobe, untransformed = true, segment[11] == 0
-		case marker == 0xda:
+		case marker == markerHuffman:
+			h.JPEG.tables = true
+		case marker == markerScan:
 			j := &h.JPEG
 			if j.Components == 0 {
 				return errors.New("it has no frame header")
 			}
 			j.RGB = j.Components == 3 && !jfif && (untransformed || j.RGB)
+			j.ycck = j.Components == 4 && j.Adobe && !untransformed
 			j.oneScan = !j.Progressive && int(segment[0]) == j.Components
 			// Phones append videos and depth maps after the end.
 			j.Truncated = !bytes.HasSuffix(rest, []byte(jpegEnd)) && !bytes.Contains(rest, []byte(jpegEnd))
@@ -119,26 +133,41 @@ func decodeJPEG(ctx context.Context, data []byte, h Header) (rows, error) {
 	if j.Truncated && !j.oneScan {
 		return nil, io.ErrUnexpectedEOF
 	}
-	// Go refuses CMYK without Adobe's marker. With one, it takes the inks to be stored inverted.
-	unmarked := j.Components == 4 && !j.Adobe
-	start := string(data[:2])
-	if unmarked {
-		start += adobeMarker
+	if j.Truncated || !j.tables {
+		data = slices.Concat([]byte(jpegStart), standardTables(), data[2:], []byte(jpegEnd))
 	}
-	m, err := jpeg.Decode(io.MultiReader(strings.NewReader(start), newSource(ctx, data[2:]), strings.NewReader(jpegEnd)))
+	row, err := decodeScans(ctx, data, h)
+	if err != nil && j.Truncated {
+		return nil, io.ErrUnexpectedEOF
+	}
+	return row, err
+}
+
+func decodeScans(ctx context.Context, data []byte, h Header) (rows, error) {
+	j := h.JPEG
+	subsampled := j.Subsampling != "444" && j.Subsampling != "grey"
+	// A restart interval may be set before any scan. The bytes cannot occur within one, and a false alarm is harmless.
+	if j.Subsampling == "" || subsampled && (j.RGB || !j.oneScan && bytes.Contains(data, []byte("\xff\xdd\x00\x04"))) {
+		return decodeByComponents(ctx, data, h)
+	}
+	m, err := jpeg.Decode(newSource(ctx, data))
 	if err != nil {
-		if j.Truncated {
-			return nil, io.ErrUnexpectedEOF
-		}
 		return nil, err
-	}
-	if inks, ok := m.(*image.CMYK); ok && unmarked {
-		for i := range inks.Pix {
-			inks.Pix[i] ^= 0xff
-		}
 	}
 	return rowsOf(m, h)
 }
+
+// standardTables is the segment of Huffman tables that frames from webcams leave out, and Go's encoder writes.
+var standardTables = sync.OnceValue(func() []byte {
+	var file bytes.Buffer
+	_ = jpeg.Encode(&file, image.NewRGBA(image.Rect(0, 0, 1, 1)), nil)
+	for rest := file.Bytes(); ; {
+		marker, segment, after, err := nextSegment(rest)
+		if rest = after; marker == markerHuffman || err != nil {
+			return appendSegment(nil, markerHuffman, segment...)
+		}
+	}
+})
 
 func encodeJPEG(w *bytes.Buffer, pixels []byte, s Shape, quality int) error {
 	bounds := image.Rect(0, 0, s.Width, s.Height)

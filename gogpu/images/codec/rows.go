@@ -29,21 +29,12 @@ func rowsOf(m image.Image, h Header) (rows, error) {
 		return paletted(m, h.Channels), nil
 	case *image.YCbCr:
 		if h.Format == WebP {
-			return ycbcr(m, &studioRange, nil, 0, h.Channels), nil
+			return ycbcr(planesOf(m), &studioRange, h.Channels), nil
 		}
-		return ycbcr(m, &fullRange, nil, 0, h.Channels), nil
+		return ycbcr(planesOf(m), &fullRange, h.Channels), nil
 	case *image.NYCbCrA:
-		return ycbcr(&m.YCbCr, &studioRange, m.A, m.AStride, h.Channels), nil
-	case *image.CMYK:
-		return func(y int, dst []byte) {
-			src := m.Pix[y*m.Stride:]
-			for ; len(dst) >= 3; dst, src = dst[3:], src[4:] {
-				white := 255 - uint32(src[3])
-				for c := range 3 {
-					dst[c] = byte(((255-uint32(src[c]))*white + 127) / 255)
-				}
-			}
-		}, nil
+		alpha := newPlane(m.A, m.AStride, m.Rect.Dx(), m.Rect.Dy(), 1, 1)
+		return ycbcr(append(planesOf(&m.YCbCr), alpha), &studioRange, h.Channels), nil
 	}
 	return nil, unsupported(fmt.Sprintf("pixels of type %T", m))
 }

@@ -29,8 +29,9 @@ type tiffImage struct {
 	directory
 	width, height, bits  int
 	photometric, colours int
-	samples, planes      int // in a pixel of one plane, and in the file
-	alpha                int // the kind, or 0
+	samples, planes      int  // in a pixel of one plane, and in the file
+	alpha                int  // the kind, or 0
+	inverted             bool // as x/image gives the samples, 0 is white
 }
 
 func readTIFF(data []byte) (t tiffImage, err error) {
@@ -63,9 +64,19 @@ func readTIFF(data []byte) (t tiffImage, err error) {
 		return t, unsupported("reversed bits")
 	case t.photometric == photometricPalette && (t.bits > 8 || d.count(tagPalette) != 3<<t.bits):
 		return t, errors.New("its palette has the wrong size")
-	case d.first(tagTileWidth, 0) > t.width+2048 || d.first(tagTileHeight, 0) > t.height+2048:
+	}
+	if width, height := t.padded(); float64(width)*float64(height) > 4*float64(t.width)*float64(t.height)+1<<24 {
 		return t, errors.New("its tiles are far larger than the image")
 	}
+	for _, tags := range [][2]uint16{{tagStripOffsets, tagStripBytes}, {tagTileOffsets, tagTileBytes}} {
+		for i := range min(d.count(tags[0]), d.count(tags[1])) {
+			if d.value(tags[0], i)+d.value(tags[1], i) > len(data) {
+				return t, io.ErrUnexpectedEOF
+			}
+		}
+	}
+	// The fax decoder gives 1 for the runs that TIFF counts as 0.
+	t.inverted = (t.photometric == whiteIsZero) != (compression == group3 || compression == group4)
 	if t.samples > t.colours {
 		// Some writers, OpenCV among them, leave alpha unlabelled.
 		t.alpha = d.first(tagExtraSamples, straightAlpha)
@@ -74,6 +85,12 @@ func readTIFF(data []byte) (t tiffImage, err error) {
 		t.samples, t.planes = 1, t.samples
 	}
 	return t, nil
+}
+
+// padded is the size in whole tiles.
+func (t tiffImage) padded() (width, height int) {
+	across, down := max(t.first(tagTileWidth, 1), 1), max(t.first(tagTileHeight, 1), 1)
+	return divideUp(t.width, across) * across, divideUp(t.height, down) * down
 }
 
 func probeTIFF(data []byte, h *Header) error {
@@ -95,7 +112,7 @@ func probeTIFF(data []byte, h *Header) error {
 // plane returns the rows of one plane. Samples of 16 bits are big-endian, those of 1 bit fill a byte, and those of 2 or 4 are packed.
 func (t tiffImage) plane(ctx context.Context, file []byte, index int) (pix []byte, stride int, err error) {
 	view := directory{t.order, map[uint16]field{}}
-	for _, tag := range []uint16{tagHeight, tagCompression, tagFillOrder, tagRowsPerStrip, tagTileHeight} {
+	for _, tag := range []uint16{tagCompression, tagFillOrder, tagRowsPerStrip, tagTileHeight} {
 		if f, ok := t.fields[tag]; ok {
 			view.fields[tag] = f
 		}
@@ -111,15 +128,12 @@ func (t tiffImage) plane(ctx context.Context, file []byte, index int) (pix []byt
 		bits = 8
 	}
 	view.set(tagBits, typeShort, bits)
-	// The library's fax decoder depends on this, so it inverts images of one bit itself.
-	if view.set(tagPhotometric, typeShort, blackIsZero); t.bits == 1 && t.photometric == whiteIsZero {
-		view.set(tagPhotometric, typeShort, whiteIsZero)
-	}
-	for _, tag := range []uint16{tagWidth, tagTileWidth} {
-		if pixels := t.first(tag, 0); pixels > 0 {
-			view.set(tag, typeLong, (pixels*t.samples*t.bits+bits-1)/bits)
-		}
-	}
+	view.set(tagPhotometric, typeShort, blackIsZero)
+	// The view takes in the tiles' padding, or x/image would find a widened tile too large for it.
+	width, height := t.padded()
+	view.set(tagHeight, typeLong, height)
+	view.set(tagWidth, typeLong, divideUp(width*t.samples*t.bits, bits))
+	view.set(tagTileWidth, typeLong, divideUp(t.first(tagTileWidth, 0)*t.samples*t.bits, bits))
 	m, err := tiff.Decode(newSource(ctx, view.appendTo(file, 0)))
 	switch m := m.(type) {
 	case *image.Gray:
@@ -220,7 +234,7 @@ func (t tiffImage) interpret(stored, pixels []uint16, s Shape) {
 		case t.photometric == photometricCMYK:
 			black := channel(3)
 			each(channel(c), func(v uint32, i int) uint32 { return ((top-v*scale)*(top-uint32(black[i])*scale) + top/2) / top })
-		case t.photometric == whiteIsZero && t.bits > 1:
+		case t.colours == 1 && t.inverted:
 			each(channel(c), func(v uint32, _ int) uint32 { return top - v*scale })
 		case t.alpha == premultipliedAlpha:
 			alpha := channel(t.colours)
