@@ -6,6 +6,7 @@ import tempfile
 import pytest
 
 import gogpu
+from gogpu._cli import main
 
 pytest.register_assert_rewrite("support")
 
@@ -42,6 +43,13 @@ def pytest_runtest_call(item):
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request):
     return request.param
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Runs a command line in an empty folder, and returns its status, output and errors."""
+    monkeypatch.chdir(tmp_path)
+    return lambda *argv: (main(argv), *capsys.readouterr())
 
 
 @pytest.fixture

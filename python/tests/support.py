@@ -55,6 +55,13 @@ def assert_all(actual, value):
     np.testing.assert_array_equal(actual, value)
 
 
+def assert_refused(result, words):
+    """Requires that a command failed with one line."""
+    status, out, err = result
+    assert (status != 0, out, err.count("\n")) == (True, "", 1), err
+    assert words in err
+
+
 class DLPackOnly:
     """Hides all of an array but DLPack, and notes the streams that consumers name."""
 

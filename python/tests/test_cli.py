@@ -1,18 +1,17 @@
-import io
 import json
 import os
 import signal
-import struct
 import subprocess
 import sys
-import zlib
 
 import numpy as np
 import pytest
+from pictures import encoded, noise, png
 from PIL import Image
+from support import assert_refused
 
 import gogpu
-from gogpu._cli import bench, bench_tables, demo, main
+from gogpu._cli import bench, bench_tables, demo
 from gogpu._cli.photo import read_photo
 from gogpu._workloads import all_workloads
 from gogpu._workloads.areas import conv2d as conv2d_area
@@ -28,16 +27,6 @@ WORKLOAD = {each.name: each for each in all_workloads()}
 
 
 @pytest.fixture
-def cli(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*argv):
-        return main(argv), *capsys.readouterr()
-
-    return run
-
-
-@pytest.fixture
 def photo(tmp_path):
     Image.fromarray(RGB).save(tmp_path / "photo.png")
     return "photo.png"
@@ -45,24 +34,6 @@ def photo(tmp_path):
 
 def strict_json(text):
     return json.loads(text, parse_constant=pytest.fail)
-
-
-def assert_refused(result, words):
-    status, out, err = result
-    assert (status != 0, out, err.count("\n")) == (True, "", 1), err
-    assert words in err
-
-
-def encoded(kind):
-    buffer = io.BytesIO()
-    Image.fromarray(np.tile(RGB, (8, 8, 1))).save(buffer, kind)
-    return buffer.getvalue()
-
-
-def png_claiming(side):
-    data = encoded("PNG")
-    header = b"IHDR" + struct.pack(">II", side, side) + data[24:29]
-    return data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:]
 
 
 def run_in(monkeypatch, *workloads):
@@ -301,10 +272,10 @@ def test_photos_are_upright(tmp_path, orientation, turns):
     [
         pytest.param(b"", "empty", id="empty"),
         pytest.param(b"name,price\n", "expected JPEG, PNG", id="text"),
-        pytest.param(encoded("JPEG")[:2000], "truncated", id="truncated JPEG"),
-        pytest.param(encoded("PNG")[:500], "truncated", id="truncated PNG"),
-        pytest.param(png_claiming(10_000), "64,000,000 pixels", id="large"),
-        pytest.param(png_claiming(1_000_000), "64,000,000 pixels", id="huge"),
+        pytest.param(encoded(noise(96, 160), "JPEG")[:2000], "truncated", id="truncated JPEG"),
+        pytest.param(png(RGB)[:500], "truncated", id="truncated PNG"),
+        pytest.param(png(RGB, size=(10_000, 10_000)), "64,000,000 pixels", id="large"),
+        pytest.param(png(RGB, size=(1_000_000, 1_000_000)), "64,000,000 pixels", id="huge"),
     ],
 )
 def test_unreadable_photos(cli, tmp_path, content, words):

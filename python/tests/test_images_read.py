@@ -7,12 +7,12 @@ import struct
 
 import numpy as np
 import pytest
+from pictures import by_pillow, difference, encoded, noise, picture, png, public_data, scene, tiff
 from PIL import Image
+from support import assert_same
 
 import gogpu
 from gogpu.images import read
-from pictures import by_pillow, difference, encoded, noise, picture, png, public_data, scene, tiff
-from support import assert_same
 
 RGB, DEPTHS = noise(), [np.uint8, np.uint16]
 JPEG = encoded(scene(), "JPEG")
