@@ -29,9 +29,8 @@ MODES = {"zero": "constant", "replicate": "nearest", "reflect": "mirror", "circu
 def filtered(pixels, weight=WEIGHT, border="zero"):
     result = pixels.astype(np.float64)
     for c in range(1 if pixels.shape[2] < 3 else 3):
-        result[..., c] = ndimage.correlate(
-            result[..., c], weight[c] if weight.ndim == 3 else weight, mode=MODES[border]
-        )
+        taps = weight[c] if weight.ndim == 3 else weight
+        result[..., c] = ndimage.correlate(result[..., c], taps, mode=MODES[border])
     return np.rint(result).clip(0, np.iinfo(pixels.dtype).max).astype(pixels.dtype)
 
 
@@ -204,7 +203,7 @@ def test_threads_may_share_a_job(device):
 def test_ctrl_c_then_a_fork_then_exit_with_a_job_running(device):
     done = run(f"""
         import os, signal, threading, gogpu, pictures
-        files = [pictures.png(pictures.noise(300, 300))] * 100_000
+        files = [pictures.png(pictures.noise(600, 600))] * 20_000
         job = gogpu.images.convolve(files, "he-normal", devices={device!r})
         threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
@@ -241,9 +240,8 @@ def test_resuming_does_only_what_is_left(device, tmp_path):
 
 
 def test_the_report(device, tmp_path, capsys):
-    folder = fill(
-        tmp_path / "in", {"a.jpg": JPEG, "b.png": png(noise()), "<b>$x$.png": b"", "c.gif": b"", "d.GIF": b""}
-    )
+    files = {"a.jpg": JPEG, "b.png": png(noise()), "<b>$x$.png": b"", "c.gif": b"", "d.GIF": b""}
+    folder = fill(tmp_path / "in", files)
     report = convolve(folder, WEIGHT, out_dir=tmp_path / "out", devices=device, progress=True).wait()
     assert "convolve" in capsys.readouterr().err
     data = json.loads(json.dumps(report.to_dict(), allow_nan=False))

@@ -39,12 +39,12 @@ const (
 
 func isRestart(marker byte) bool { return marker >= 0xd0 && marker <= 0xd7 }
 
-// nextSegment passes over stray bytes, as decoders do.
+// nextSegment passes over the same stray bytes as image/jpeg, so that the size which is checked is the one that is decoded.
 func nextSegment(data []byte) (marker byte, segment, rest []byte, err error) {
 	for ; len(data) >= 2; data = data[1:] {
 		marker = data[1]
 		switch {
-		case data[0] != 0xff || marker == 0xff || marker <= 1 || isRestart(marker) || at(data, 0, jpegStart):
+		case data[0] != 0xff || marker == 0xff || marker == 0 || isRestart(marker):
 			continue
 		case marker == markerEnd:
 			return marker, nil, data[2:], nil
@@ -60,7 +60,7 @@ func nextSegment(data []byte) (marker byte, segment, rest []byte, err error) {
 
 func probeJPEG(data []byte, h *Header) error {
 	var jfif, untransformed, exif bool
-	for rest := data; ; {
+	for rest := data[len(jpegStart):]; ; {
 		marker, segment, after, err := nextSegment(rest)
 		if rest = after; err != nil {
 			return err
@@ -161,7 +161,7 @@ func decodeScans(ctx context.Context, data []byte, h Header) (rows, error) {
 var standardTables = sync.OnceValue(func() []byte {
 	var file bytes.Buffer
 	_ = jpeg.Encode(&file, image.NewRGBA(image.Rect(0, 0, 1, 1)), nil)
-	for rest := file.Bytes(); ; {
+	for rest := file.Bytes()[len(jpegStart):]; ; {
 		marker, segment, after, err := nextSegment(rest)
 		if rest = after; marker == markerHuffman || err != nil {
 			return appendSegment(nil, markerHuffman, segment...)

@@ -36,7 +36,7 @@ func divideUp(a, b int) int { return (a + b - 1) / b }
 
 func (s *splitter) split(ctx context.Context, data []byte) error {
 	var quantisers []byte
-	for rest := data; ctx.Err() == nil; {
+	for rest := data[len(jpegStart):]; ctx.Err() == nil; {
 		marker, segment, after, err := nextSegment(rest)
 		if err != nil || marker == markerEnd {
 			return err

@@ -31,7 +31,7 @@ func utf16Of(order binary.AppendByteOrder, text string) string {
 func TestOneMatrixTypedInManyWays(t *testing.T) {
 	const plain = "1 -0.5 2\r\n0.25 0 -3\r\n"
 	for _, text := range []string{
-		plain, "\ufeff" + plain, "1 -0.5 2\r0.25 0 -3", "\n\n  1\t-0.5\t2 \n\n 0.25\t0\t-3\n\n",
+		plain, "\ufeff" + plain, "```\n" + plain + "```", "1 -0.5 2\r0.25 0 -3", "\n\n  1\t-0.5\t2 \n\n 0.25\t0\t-3\n\n",
 		utf16Of(binary.LittleEndian, "\ufeff"+plain), utf16Of(binary.BigEndian, "\ufeff"+plain), utf16Of(binary.LittleEndian, plain),
 		"1\xa0\x960.5 2\n0.25 0 -3", "1\u00a0−0.5 2\n0.25 0 –3", "１，-0.5，2；0.25，0，-3",
 		"1,-0.5,2\n0.25,0,-3", "1, -0.5, 2,\n0.25, 0, -3,\n,,,", `"1","-0.5","2"` + "\n" + `"0.25","0","-3"`,
@@ -66,7 +66,7 @@ func TestBadFiltersSayWhy(t *testing.T) {
 	for spec, words := range map[string]string{
 		"1 2 3\n\n4 5": "line 3: row 2 has a length of 2", "1,,2": "a number is missing", "1 x 2": `line 1: expected a number, got "x"`,
 		"Blur 3\n1 2": "with #", "1 nan": "expected a number", "1 1e39": "finite float32", "1/0": "divides by zero", "[[1 2] [3 4]": "pair up",
-		"[[[1]], [[2]]]": "several matrices", "[1 2] 3 [4 5]": "outside", "0,25\n0,5\n0,25": "one number or two", "# 1": "no numbers",
+		"[[[1]], [[2]]]": "several matrices", "[1 2] 3 [4 5]": "outside", "0,25\n0,5\n0,25": "one number or two", "# 1": "no numbers", "1,2\n#DIV/0!,4": `line 2: expected a number, got "#DIV/0!"`,
 		"1,2,1 2,4,2": "expected a number", "1 - 2": `got "-"`, strings.Repeat("1 ", 300): "31×31, got the shape (1, 300)",
 		"sharpn": "box, gaussian, sharpen", "blur3.txt": "a file that exists", "box5": "a filter's name", "": "a filter's name", ".": "is a directory",
 	} {

@@ -114,8 +114,11 @@ func readRows(rows []row) (Filter, error) {
 				continue
 			}
 			value, err := parseNumber(strings.Trim(text, `"`))
+			if err != nil && i == 0 && matrix[0] == nil {
+				err = fmt.Errorf("%w; start a title or a comment with #", err)
+			}
 			if err != nil {
-				return Filter{}, fmt.Errorf("line %d: %w; start a title or a comment with #", r.line, err)
+				return Filter{}, fmt.Errorf("line %d: %w", r.line, err)
 			}
 			matrix[i] = append(matrix[i], value)
 		}

@@ -75,7 +75,9 @@ func plainRune(r rune) rune {
 const scalar = `[-+]?[\d.]+(?:[eE][-+]?\d+)?(?: */ *[\d.]+)?`
 
 var (
-	comment = regexp.MustCompile(`(?m)(?:#|//|(?:^|[ \t])%|^sep=).*`)
+	comment = regexp.MustCompile("(?m)(?:#|//|(?:^|[ \t])%|^sep=|^```).*")
+	// A spreadsheet's #DIV/0! would pass for a comment, and take its row with it.
+	cellError = regexp.MustCompile(`(?m)#(?:N/A|[A-Z]{3,}[/\d]*[!?]|###+[,;])`)
 	// What surrounds a matrix that was copied from a program: "k = np.array(", ", dtype=np.float32".
 	code       = regexp.MustCompile(`^\s*[A-Za-z_][\w \t\[\]]*=|,\s*(?:\w+=[\w.":]+|(?:np|numpy|torch)\.\w+)`)
 	call       = regexp.MustCompile(`(?i)\b[a-z][\w.]*(?:array|tensor|matrix|float\d\d)\[|\b(?:array|tensor|matrix)\[`)
@@ -90,6 +92,9 @@ func Parse(data []byte) (Filter, error) {
 	text, err := decodeText(data)
 	if err != nil {
 		return Filter{}, err
+	}
+	if at := cellError.FindStringIndex(text); at != nil {
+		return Filter{}, fmt.Errorf("line %d: expected a number, got %q", 1+strings.Count(text[:at[0]], "\n"), text[at[0]:at[1]])
 	}
 	keepLines := func(s string) string { return strings.Repeat("\n", strings.Count(s, "\n")) }
 	text = call.ReplaceAllString(code.ReplaceAllStringFunc(comment.ReplaceAllString(text, ""), keepLines), "[")

@@ -25,7 +25,10 @@ _OP = "images.convolve"
 def _taps(weight: Any) -> NDArray[np.float32]:
     if is_path(weight):
         return make_filter(weight)
-    host = asarray(weight.detach() if is_tensor(weight) else weight, "cpu").numpy()
+    try:
+        host = asarray(weight.detach() if is_tensor(weight) else weight, "cpu").numpy()
+    except TypeError as error:
+        raise TypeError(f"{_OP}: expected weight to be numbers, a name or a path, got {weight!r:.80}") from error
     if host.dtype.kind == "c":
         raise TypeError(f"{_OP}: expected weight to hold real numbers, got {host.dtype}")
     with np.errstate(over="ignore"):

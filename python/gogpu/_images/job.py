@@ -22,7 +22,7 @@ from gogpu._native import core
 from gogpu._view import HOST, View, dense_strides
 
 _SLICE_MS = 50  # between looks at Ctrl-C
-_DTYPES = {1: np.dtype(np.uint8), 2: np.dtype(np.uint16)}
+_DTYPES: dict[int, np.dtype[Any]] = {1: np.dtype(np.uint8), 2: np.dtype(np.uint16)}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -134,7 +134,7 @@ class Job:
         path = Path(from_hex(self._paths[index])) if self._paths[index] else None
         if raw["error"]:
             error = f"{_label(index, path)}: {raw['error']}"
-            self._failures.append(Failure(index, path and str(path), raw["error"]))
+            self._failures.append(Failure(index, str(path) if path else None, raw["error"]))
         if raw["pixels"]:
             image = _array(raw["pixels"], (raw["height"], raw["width"], raw["channels"]), raw["item_size"])
         if raw["encoded"]:
