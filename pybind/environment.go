@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"gogpu/gogpu/compile"
-	"gogpu/gogpu/cupti"
+	"gogpu/gogpu/libraries"
 )
 
 // SetEnvironment takes the process's variables, as NAME=value. Go starts with those that the process
@@ -38,5 +38,5 @@ func SetEnvironment(variables []string) error {
 // SetPackageDirs names the folders that may hold NVIDIA's pip wheels.
 func SetPackageDirs(dirs []string) {
 	compile.SetPackageDirs(dirs)
-	cupti.SetPackageDirs(dirs)
+	libraries.SetPackageDirs(dirs)
 }

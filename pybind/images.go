@@ -8,8 +8,12 @@ import (
 
 	"gogpu/gogpu/fault"
 	"gogpu/gogpu/images"
+	"gogpu/gogpu/nvjpeg"
 	"gogpu/gogpu/tensor"
 )
+
+// FindNvjpeg says which nvJPEG a pipeline would use, or why there is none.
+func FindNvjpeg() (nvjpeg.Installed, error) { return nvjpeg.Find() }
 
 // ImagesStart starts a pipeline. Paths are hexadecimal bytes, and an empty one takes the next address and length
 // from spans. That memory must last until the job is closed or released. sink is the number of a handle to an

@@ -16,9 +16,9 @@ var layers = [][]string{
 	{"pybind"},
 	{"images"},
 	{"kernel", "ops", "measure"},
-	{"dispatch"},
+	{"dispatch", "nvjpeg"},
 	{"device", "compile", "monitor", "nvtx", "cupti", "nsight"},
-	{"tensor", "fault", "logs", "store", "kernels"},
+	{"tensor", "fault", "logs", "store", "libraries", "kernels"},
 }
 
 var onlyImporter = map[string]string{"gorgonia.org/cu": "gogpu/device/cuda", "github.com/NVIDIA/go-nvml": "gogpu/monitor"}

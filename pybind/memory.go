@@ -8,6 +8,7 @@ import (
 	"gogpu/gogpu/device/cpu"
 	"gogpu/gogpu/device/cuda"
 	"gogpu/gogpu/dispatch"
+	"gogpu/gogpu/nvjpeg"
 	"gogpu/gogpu/tensor"
 )
 
@@ -148,6 +149,7 @@ func EmptyCache() Pending {
 			return err
 		}
 		pools := []device.Pool{cpu.Get().Memory(), pinned}
+		nvjpeg.EmptyCache()
 		gpus, _ := cuda.Devices()
 		for _, gpu := range gpus {
 			gpu.ReleaseStaging()

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"gogpu/gogpu/libraries"
 )
 
 func TestSearchOrder(t *testing.T) {
@@ -25,15 +27,16 @@ func TestSearchOrder(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
+	libraries.SetPackageDirs([]string{site})
 	const others = "7f00-7f01 r-xp 00000000 08:01 12   /opt/libcupti.so.13/libtorch.so\n"
 	for driver, want := range map[int][]string{0: all, 13000: all, 12040: all[1:]} {
-		if got := candidates(others, []string{site}, driver); !slices.Equal(got[:len(want)], want) {
+		if got := candidates(others, driver); !slices.Equal(got[:len(want)], want) {
 			t.Errorf("driver %d: got %v", driver, got)
 		}
 	}
 	for _, path := range []string{"/my env/lib/libcupti.so.2025.3.1", "/torch/lib/libcupti-ae79a72e.so.12"} {
 		maps := others + "7f02-7f03 r-xp 00000000 08:01 13   " + path + "\n" + others
-		if got := candidates(maps, []string{site}, 13000); !slices.Equal(got, []string{path}) {
+		if got := candidates(maps, 13000); !slices.Equal(got, []string{path}) {
 			t.Errorf("with %s loaded: got %v", path, got)
 		}
 	}

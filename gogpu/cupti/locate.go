@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"regexp"
 	"runtime"
 	"strings"
@@ -18,6 +17,7 @@ import (
 	"go.uber.org/zap"
 
 	"gogpu/gogpu/fault"
+	"gogpu/gogpu/libraries"
 	"gogpu/gogpu/logs"
 )
 
@@ -26,51 +26,20 @@ type Library struct{ Path, Version string }
 
 var search struct {
 	sync.Mutex
-	packages []string
-	chosen   *Library
-}
-
-// SetPackageDirs names the folders in which to look for NVIDIA's pip wheels.
-func SetPackageDirs(dirs []string) {
-	search.Lock()
-	defer search.Unlock()
-	search.packages = dirs
+	chosen *Library
 }
 
 var mapped = regexp.MustCompile(`(?m) (/(?:.*/)?libcupti(?:-\w+)?\.so[.\d]*)$`)
 
 // candidates lists the libraries to try, best first. maps is the text of /proc/self/maps.
-func candidates(maps string, packages []string, driver int) (paths []string) {
+func candidates(maps string, driver int) []string {
 	if setting := os.Getenv("GOGPU_CUPTI"); setting != "" {
 		return []string{setting} // falling back would hide a typing error
 	}
 	if loaded := mapped.FindStringSubmatch(maps); loaded != nil {
 		return loaded[1:] // a second copy would fight it for the driver
 	}
-	names := []string{"libcupti.so.13", "libcupti.so.12"}
-	if driver != 0 && driver < 13000 {
-		names = names[1:]
-	}
-	// Wheels come first, since a torch that is imported later will load one of them.
-	var dirs []string
-	for _, wheel := range []string{"cu13", "cuda_cupti"} {
-		for _, dir := range packages {
-			dirs = append(dirs, filepath.Join(dir, "nvidia", wheel, "lib"))
-		}
-	}
-	for _, root := range []string{os.Getenv("CUDA_HOME"), os.Getenv("CONDA_PREFIX"), "/usr/local/cuda"} {
-		if root != "" {
-			dirs = append(dirs, root+"/lib64", root+"/lib", root+"/extras/CUPTI/lib64")
-		}
-	}
-	for _, dir := range dirs {
-		for _, name := range names {
-			if _, err := os.Stat(filepath.Join(dir, name)); err == nil {
-				paths = append(paths, filepath.Join(dir, name))
-			}
-		}
-	}
-	return append(paths, names...)
+	return libraries.Candidates("libcupti", "cuda_cupti", driver)
 }
 
 // release names a version of CUPTI's API. CUDA 12 counted them from 18, and 13 began to write xxyyzz.
@@ -115,7 +84,7 @@ func Find(driver int) (*Library, error) {
 	}
 	maps, _ := os.ReadFile("/proc/self/maps")
 	var reasons []string
-	for _, path := range candidates(string(maps), search.packages, driver) {
+	for _, path := range candidates(string(maps), driver) {
 		version, err := open(path, driver)
 		if err == nil {
 			search.chosen = &Library{path, version}

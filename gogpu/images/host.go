@@ -12,13 +12,15 @@ const decoderGo = "go"
 
 // decodeOnHost is one of Go's decoders.
 func (j *Job) decodeOnHost() {
-	for jpegs, shared := queue(nil), j.shareJPEGs; j.ctx.Err() == nil; {
+	var forEngines, forCUDA queue
+	for shared := j.shareJPEGs; j.ctx.Err() == nil; {
 		var t *task
 		select {
 		case t = <-j.undecoded:
-		case t = <-jpegs:
+		case t = <-forEngines:
+		case t = <-forCUDA:
 		case <-shared:
-			jpegs, shared = j.jpegs, nil
+			forEngines, forCUDA, shared = j.forEngines, j.forCUDA, nil
 			continue
 		case <-j.ctx.Done():
 			return
@@ -84,7 +86,7 @@ func (j *Job) store() {
 }
 
 func (j *Job) keepEncoded(t *task, file []byte) (err error) {
-	if t.Encoded, err = j.files.take(int64(len(file))); err == nil {
+	if t.Encoded, err = j.encoded.take(int64(len(file))); err == nil {
 		copy(t.Encoded.Bytes(), file)
 	}
 	return err

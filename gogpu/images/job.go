@@ -1,7 +1,7 @@
 // Package images filters a stream of image files on any number of devices.
 //
-//	read ─ admit ─┬─ jpegs ─────────────────┬─ a worker's lanes ─ filtered ─ encode, write ─ Next
-//	              └─ undecoded ─ Go decoders ─ decoded ─┘
+//	read ─ admit ─┬─ forEngines, forCUDA ─────────────────┬─ a worker's lanes ─ filtered ─ encode, write ─ Next
+//	              └─ undecoded ─ Go's decoders ─ decoded ─┘
 //
 // Readers prefetch within one byte budget. Images are admitted, in input order, within another. Workers pull
 // from shared queues, so a faster device takes more, and what a lost one held goes back for the others.
@@ -33,11 +33,11 @@ type Job struct {
 	reading sync.RWMutex  // held while a Source's Data is read
 
 	fileBudget, pixelBudget budget
-	files, pixels           *ring
+	files, pixels, encoded  *ring
 
-	undelivered, unread, unadmitted     queue // each has every task, in input order
-	jpegs, undecoded, decoded, filtered queue
-	// Closed once Go's decoders are to take from jpegs too.
+	undelivered, unread, unadmitted                   queue // each has every task, in input order
+	forEngines, forCUDA, undecoded, decoded, filtered queue
+	// Closed once Go's decoders are to take from forEngines and forCUDA too.
 	shareJPEGs chan struct{}
 
 	mu       sync.Mutex
@@ -83,20 +83,26 @@ func Start(sources []Source, o Options) (*Job, error) {
 		options: o, sources: sources, filter: f, meter: newMeter(), tally: Report{Total: int64(len(sources))},
 		stopped: make(chan struct{}), shareJPEGs: make(chan struct{}),
 		fileBudget: newBudget(o.Memory / 5), pixelBudget: newBudget(o.Memory - o.Memory/5),
-		files: &ring{pool: cpu.Get().Memory(), slabBytes: fileSlab}, pixels: &ring{pool: cpu.Get().Memory(), slabBytes: pixelSlab},
 	}
 	j.ctx, j.stop = context.WithCancelCause(context.Background())
 	window := min(imagesPerDevice*len(devices), len(sources))
 	j.undelivered = make(queue, window)
-	for _, q := range []*queue{&j.unread, &j.unadmitted, &j.jpegs, &j.undecoded, &j.decoded, &j.filtered} {
+	for _, q := range []*queue{&j.unread, &j.unadmitted, &j.forEngines, &j.forCUDA, &j.undecoded, &j.decoded, &j.filtered} {
 		*q = make(queue, window+1) // Next holds one more
 	}
+	ordinary := cpu.Get().Memory()
+	pinned := ordinary
 	for i, d := range devices {
 		if gpu, ok := d.(*cuda.Device); ok {
-			j.pixels.pool = gpu.Pinned()
+			pinned = gpu.Pinned()
 		}
 		j.workers = append(j.workers, j.newWorker(i, d))
 	}
+	j.files = &ring{pool: ordinary, slabBytes: fileSlab}
+	if knob("PIN", 1) == 1 {
+		j.files.pool = pinned
+	}
+	j.pixels, j.encoded = &ring{pool: pinned, slabBytes: pixelSlab}, &ring{pool: pinned, slabBytes: fileSlab}
 	j.launch()
 	return j, nil
 }
@@ -118,6 +124,7 @@ func (j *Job) launch() {
 		j.running.Wait()
 		j.files.close()
 		j.pixels.close()
+		j.encoded.close()
 		j.filter.taps.Release()
 		close(j.stopped)
 	}()

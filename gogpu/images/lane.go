@@ -1,11 +1,10 @@
 package images
 
 import (
-	"golang.org/x/sys/unix"
-
 	"gogpu/gogpu/device"
 	"gogpu/gogpu/device/cuda"
 	"gogpu/gogpu/dispatch"
+	"gogpu/gogpu/nvjpeg"
 )
 
 // A lane is one stream of a GPU, with the memory for a batch. While it is in one stage, the worker's other lanes use
@@ -13,10 +12,21 @@ import (
 type lane struct {
 	*worker
 	on    dispatch.Target
+	jpeg  *nvjpeg.Session // nil without nvJPEG
 	arena device.Buffer
 	room  int64
 	steps []step
+
+	forEngines, forCUDA queue // the job's, or nil for those that it leaves to other lanes
 }
+
+// A slot is a task with its two places in the arena. Each stage reads one and writes the other.
+type slot struct {
+	*task
+	at, spare uintptr
+}
+
+func (s *slot) swap() { s.at, s.spare = s.spare, s.at }
 
 // A step is queued work between two events.
 type step struct {
@@ -27,16 +37,26 @@ type step struct {
 	start, end   device.Event
 }
 
-const maxBatch = 64
-
-func (w *worker) runLane(gpu *cuda.Device, _ int) (err error) {
+func (w *worker) runLane(gpu *cuda.Device, role nvjpeg.Role, alone bool) (err error) {
 	l := &lane{worker: w, on: dispatch.Target{Op: op, Device: gpu, GPU: gpu}}
-	if l.on.Stream, err = gpu.NewStream(); err != nil {
-		return err
+	if l.jpeg, err = nvjpeg.Open(gpu, role); err == nil {
+		defer l.jpeg.Close()
+		if l.on.Stream = l.jpeg.Stream; alone || role == nvjpeg.ForEngines {
+			l.forEngines = w.job.forEngines
+		}
+		if alone || role == nvjpeg.ForCUDA {
+			l.forCUDA = w.job.forCUDA
+		}
+	} else {
+		w.withoutNVJPEG(err)
+		if l.on.Stream, err = gpu.NewStream(); err != nil {
+			return err
+		}
+		defer gpu.ReleaseStream(l.on.Stream)
 	}
-	defer gpu.ReleaseStream(l.on.Stream)
 	defer l.dropArena()
-	return w.serve(nil, maxBatch, l.process)
+	w.serve(l.pull, l.process)
+	return nil
 }
 
 func (l *lane) dropArena() {
@@ -46,29 +66,28 @@ func (l *lane) dropArena() {
 	l.arena, l.room = nil, 0
 }
 
-// place returns where each image is before and after the filter.
-func (l *lane) place(batch []*task) (in, out []uintptr, err error) {
+func (l *lane) place(batch []*task) (slots []*slot, err error) {
 	half := int64(0)
 	for _, t := range batch {
-		in = append(in, uintptr(half))
 		half += padded(t.Header.Bytes())
 	}
 	if half > l.room {
 		l.dropArena()
-		room := max(half, batchBytes*5/4)
+		room := max(half, batchBytes+batchBytes/2)
 		if l.arena, err = l.on.Alloc(2 * room); err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 		if err := l.arena.Acquire(l.on.Stream, true); err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 		l.room = room
 	}
-	for i := range in {
-		in[i] += l.arena.Ptr()
-		out = append(out, in[i]+uintptr(half))
+	at := l.arena.Ptr()
+	for _, t := range batch {
+		slots = append(slots, &slot{t, at, at + uintptr(half)})
+		at += uintptr(padded(t.Header.Bytes()))
 	}
-	return in, out, nil
+	return slots, nil
 }
 
 func (l *lane) process(batch []*task) (err error) {
@@ -78,44 +97,79 @@ func (l *lane) process(batch []*task) (err error) {
 			err = ended
 		}
 	}()
-	in, out, err := l.place(batch)
+	j := l.job
+	slots, err := l.place(batch)
 	if err != nil {
 		return err
 	}
-	err = l.each(stageUpload, ofTransfer, stageUpload, batch, func(i int, t *task) error {
-		return l.on.GPU.Copy(in[i], t.decoded.Ptr, t.decoded.Len, l.on.Stream)
+	if batch[0].decoded == nil {
+		slots, err = l.decode(slots)
+	} else {
+		err = l.each(stageUpload, ofTransfer, stageUpload, slots, func(s *slot) error {
+			return l.on.GPU.Copy(s.at, s.decoded.Ptr, s.decoded.Len, l.on.Stream)
+		})
+	}
+	if err != nil {
+		return err
+	}
+	err = l.each(stageFilter, ofKernel, j.filter.name(), slots, func(s *slot) error {
+		defer s.swap()
+		s.Worker = l.index
+		return j.filter.apply(l.ctx, &l.on, s.spare, s.at, s.Header.Shape)
 	})
+	if err == nil && l.jpeg != nil && j.options.encodes() {
+		err = l.encode(slots)
+	}
 	if err != nil {
 		return err
 	}
-	err = l.each(stageFilter, ofKernel, l.job.filter.name(), batch, func(i int, t *task) error {
-		t.Worker = l.index
-		return l.job.filter.apply(l.ctx, &l.on, out[i], in[i], t.Header.Shape)
-	})
-	if err != nil {
-		return err
-	}
-	return l.each(stageDownload, ofTransfer, stageDownload, batch, func(i int, t *task) error {
-		if err := l.job.needPixels(t); err != nil {
+	wanted := where(slots, func(s *slot) bool { return j.options.Pixels || j.options.encodes() && s.Encoded == nil })
+	return l.each(stageDownload, ofTransfer, stageDownload, wanted, func(s *slot) error {
+		if err := j.needPixels(s.task); err != nil {
 			return err
 		}
-		return l.on.GPU.Copy(t.Pixels.Ptr, out[i], t.Pixels.Len, l.on.Stream)
+		return l.on.GPU.Copy(s.Pixels.Ptr, s.at, s.Pixels.Len, l.on.Stream)
 	})
 }
 
-func (l *lane) each(stage string, kind trackKind, name string, batch []*task, queue func(int, *task) error) error {
-	s := step{stage: stage, row: trackKey{kind, name, l.tally.Device}, queuedAt: l.job.meter.now()}
+func where(slots []*slot, keep func(*slot) bool) (kept []*slot) {
+	for _, s := range slots {
+		if keep(s) {
+			kept = append(kept, s)
+		}
+	}
+	return kept
+}
+
+func pixelBytes(slots []*slot) (bytes int64) {
+	for _, s := range slots {
+		bytes += s.Header.Bytes()
+	}
+	return bytes
+}
+
+// each queues the same work for some slots, as one step.
+func (l *lane) each(stage string, kind trackKind, name string, slots []*slot, queue func(*slot) error) error {
+	return l.step(stage, kind, name, len(slots), pixelBytes(slots), func() error {
+		for _, s := range slots {
+			if err := queue(s); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (l *lane) step(stage string, kind trackKind, name string, calls int, bytes int64, queue func() error) error {
+	if calls == 0 {
+		return nil
+	}
+	s := step{stage: stage, row: trackKey{kind, name, l.tally.Device}, calls: int64(calls), bytes: bytes, queuedAt: l.job.meter.now()}
 	return inRange(stage, func() (err error) {
 		if s.start, err = device.Mark(l.device, l.on.Stream, true); err != nil {
 			return err
 		}
-		for i, t := range batch {
-			s.calls, s.bytes = s.calls+1, s.bytes+t.Header.Bytes()
-			if err = queue(i, t); err != nil {
-				break
-			}
-		}
-		if err == nil {
+		if err = queue(); err == nil {
 			s.end, err = device.Mark(l.device, l.on.Stream, true)
 		}
 		if err != nil {
@@ -127,18 +181,9 @@ func (l *lane) each(stage string, kind trackKind, name string, batch []*task, qu
 	})
 }
 
-// wait naps between polls. Many lanes that spun would take the cores from the decoders, and Go's own sleep is too coarse.
-func (l *lane) wait() error {
-	for nap := (unix.Timespec{Nsec: 20_000}); ; _ = unix.Nanosleep(&nap, nil) {
-		if idle, err := l.on.GPU.Idle(l.on.Stream); idle || err != nil {
-			return err
-		}
-	}
-}
-
 // settle waits for the stream, and gives the meter its steps. The first began as it was queued, since the stream was idle.
 func (l *lane) settle() error {
-	steps, err := l.steps, l.wait()
+	steps, err := l.steps, l.on.GPU.Await(l.on.Stream)
 	l.steps = l.steps[:0]
 	for _, s := range steps {
 		defer s.start.Release()

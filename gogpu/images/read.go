@@ -85,6 +85,7 @@ func (j *Job) read(t *task) error {
 		if t.Header, err = codec.Probe(t.file.Bytes(), j.options.MaxPixels); err != nil {
 			return err
 		}
+		t.forGPU = t.Header.PlainJPEG() && codec.LooksWhole(t.file.Bytes())
 		return j.filter.fits(t.Header.Shape)
 	})
 }
@@ -162,12 +163,9 @@ func (j *Job) admit() {
 			j.finish(t, t.Err)
 			continue
 		}
-		to, cost := j.jpegs, t.Header.Bytes()
-		if !t.Header.PlainJPEG() || isClosed(j.shareJPEGs) {
+		to, cost := j.route(t), t.Header.Bytes()
+		if to == j.undecoded || isClosed(j.shareJPEGs) {
 			cost = 2*cost + t.Header.Scratch()
-		}
-		if !t.Header.PlainJPEG() {
-			to = j.undecoded
 		}
 		var err error
 		if t.pixelShare, err = j.pixelBudget.take(j.ctx, cost); err == nil && j.options.Pixels {

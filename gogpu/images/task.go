@@ -31,6 +31,7 @@ func (i *Item) Release() {
 type task struct {
 	Item
 	file, decoded *Block
+	forGPU        bool // nvJPEG may decode it
 	fileShare     share
 	pixelShare    share
 

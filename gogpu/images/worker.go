@@ -22,14 +22,17 @@ type worker struct {
 	ctx    context.Context
 	stop   context.CancelFunc
 
+	filling sync.Mutex
+
 	// Guarded by the job's lock.
 	tally       DeviceReport
 	decodesJPEG bool
 }
 
 func (j *Job) newWorker(index int, d device.Device) *worker {
-	w := &worker{job: j, index: index, device: d}
+	w := &worker{job: j, index: index, device: d, decodesJPEG: d.Index() != tensor.Host}
 	w.tally = DeviceReport{Device: tensor.DeviceName(d.Index()), Name: d.Name(), Streams: j.options.Streams, Decoders: map[string]int64{}}
+	batchBytes, cudaShare = int64(knob("BB", 32))<<20, uint32(knob("S", 8))
 	w.ctx, w.stop = context.WithCancel(j.ctx)
 	return w
 }
@@ -42,11 +45,20 @@ func (j *Job) routeJPEGs() {
 	}
 }
 
+func (w *worker) withoutNVJPEG(why error) {
+	w.job.note(fmt.Sprintf("JPEGs are decoded and encoded on the CPU, which is many times slower. %v", why))
+	w.job.mu.Lock()
+	defer w.job.mu.Unlock()
+	w.decodesJPEG = false
+	w.job.routeJPEGs()
+}
+
 func (w *worker) run() {
 	defer w.stop()
-	lanes, lane := cpu.Workers(), func(int) error { return w.serve(nil, 1, w.filterOnHost) }
+	lanes, lane := cpu.Workers(), func(int) error { w.serve(w.pullOne, w.filterOnHost); return nil }
 	if gpu, ok := w.device.(*cuda.Device); ok {
-		lanes, lane = w.job.options.Streams, func(i int) error { return w.runLane(gpu, i) }
+		roles := laneRoles(w.job.options.Streams)
+		lanes, lane = len(roles), func(i int) error { return w.runLane(gpu, roles[i], len(roles) == 1) }
 	}
 	var running sync.WaitGroup
 	for i := range lanes {
@@ -75,36 +87,11 @@ func (w *worker) lose(err error) {
 	}
 }
 
-// A batch stops growing at batchBytes of pixels.
-const batchBytes = 40 << 20
-
-// pull waits for one task, and adds those that are ready in the same queue.
-func (w *worker) pull(jpegs queue, most int) (batch []*task) {
-	from := w.job.decoded
-	select {
-	case t := <-from:
-		batch = append(batch, t)
-	case t := <-jpegs:
-		batch, from = append(batch, t), jpegs
-	case <-w.ctx.Done():
-		return nil
-	}
-	for bytes := batch[0].Header.Bytes(); len(batch) < most && bytes < batchBytes; {
-		select {
-		case t := <-from:
-			batch, bytes = append(batch, t), bytes+t.Header.Bytes()
-		default:
-			return batch
-		}
-	}
-	return batch
-}
-
-// serve is a lane's loop. process leaves a task's Worker unset to decline it, and sets its Err to fail it alone.
-func (w *worker) serve(jpegs queue, most int, process func([]*task) error) error {
+// serve is a lane's loop. process leaves a task's Worker unset to decline it.
+func (w *worker) serve(pull func() []*task, process func([]*task) error) {
 	j := w.job
 	for w.ctx.Err() == nil {
-		batch := w.pull(jpegs, most)
+		batch := pull()
 		if batch == nil {
 			break
 		}
@@ -119,7 +106,7 @@ func (w *worker) serve(jpegs queue, most int, process func([]*task) error) error
 		})
 		j.meter.add(workerKey(w.index), 0, span{start, j.meter.now()}, 0, 0)
 		// One huge image is no reason to give up a device that has room for the others.
-		huge := slices.IndexFunc(batch, func(t *task) bool { return t.Header.Bytes() > batchBytes })
+		huge := slices.IndexFunc(batch, func(t *task) bool { return t.Header.Bytes() > hugeBytes })
 		if fault.KindOf(err) == fault.OutOfMemory && huge >= 0 {
 			j.finish(batch[huge], err)
 			j.requeue(slices.Delete(batch, huge, huge+1))
@@ -138,7 +125,6 @@ func (w *worker) serve(jpegs queue, most int, process func([]*task) error) error
 			}
 		}
 	}
-	return nil
 }
 
 func (j *Job) requeue(batch []*task) {
@@ -147,8 +133,17 @@ func (j *Job) requeue(batch []*task) {
 		if t.Worker, t.Encoded = -1, nil; t.decoded != nil {
 			j.decoded <- t
 		} else {
-			j.jpegs <- t
+			j.route(t) <- t
 		}
+	}
+}
+
+func (w *worker) pullOne() []*task {
+	select {
+	case t := <-w.job.decoded:
+		return []*task{t}
+	case <-w.ctx.Done():
+		return nil
 	}
 }
 

@@ -108,7 +108,7 @@ def test_info_gives_a_reason_for_all_that_is_missing(cli, monkeypatch):
     status, out, _ = cli("info", "--json")
     info = strict_json(out)
     assert (status, info["version"], len(info["devices"])) == (0, gogpu.__version__, len(gogpu.devices()))
-    assert list(info["libraries"]) == ["driver", "nvml", "nvrtc", "headers", "torch", "cupy", "cupti"]
+    assert list(info["libraries"]) == ["driver", "nvml", "nvrtc", "headers", "torch", "cupy", "cupti", "nvjpeg"]
     assert all(each["found"] or each["problem"] for each in info["libraries"].values())
     assert "cupy is not installed" in cli("info")[1]
 

@@ -152,6 +152,9 @@ func (d *Device) do(doing string, calls func() error) error {
 	return wrap(doing, calls())
 }
 
+// Within runs calls to another CUDA library with the device's context current.
+func (d *Device) Within(calls func() error) error { return d.do("entering the GPU's context", calls) }
+
 // handleOf reads the driver's handle out of one of gorgonia's single-field wrappers.
 func handleOf[T cu.CUContext | cu.Stream | cu.Function | cu.Event](wrapper T) uintptr {
 	return *(*uintptr)(unsafe.Pointer(&wrapper))

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sys/unix"
 	"gorgonia.org/cu"
 
 	"gogpu/gogpu/device"
@@ -54,6 +55,16 @@ func (d *Device) ReleaseStream(s device.Stream) { d.streams.put(s) }
 
 // Idle reports whether s has no unfinished work.
 func (d *Device) Idle(s device.Stream) (bool, error) { return d.ready(streamOf(s).Query) }
+
+// Await waits until s is idle, and cannot be interrupted. It naps between polls, so that many goroutines can wait
+// without taking the cores. Go's own sleep is too coarse for that.
+func (d *Device) Await(s device.Stream) error {
+	for nap := (unix.Timespec{Nsec: 20_000}); ; _ = unix.Nanosleep(&nap, nil) {
+		if idle, err := d.Idle(s); idle || err != nil {
+			return err
+		}
+	}
+}
 
 func (d *Device) ready(query func() error) (ready bool, err error) {
 	err = d.do("waiting for the GPU", func() error {

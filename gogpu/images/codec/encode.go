@@ -61,6 +61,9 @@ func Finish(encoded []byte, h Header) []byte {
 	return slices.Insert(encoded, start, profileSegments(h)...)
 }
 
+// FinishBytes is how much Finish adds.
+func FinishBytes(h Header) int64 { return int64(len(profileSegments(h))) }
+
 const maxProfile = 4 << 20
 
 // keptProfile is nil unless the profile describes the decoded pixels, which one for CMYK does not.

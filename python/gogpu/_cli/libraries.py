@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from gogpu import _peers
 from gogpu._errors import Error
@@ -47,9 +48,9 @@ def _package(name: str) -> Library:
     return Library(True, str(module.__version__), problem=problem)
 
 
-def _cupti() -> Library:
+def _optional(find: Callable[[], Mapping[str, Any]]) -> Library:
     try:
-        found = core.find_cupti()
+        found = find()
     except Error as error:
         return Library(False, problem=str(error))
     return Library(True, found["version"] or None, [found["path"]])
@@ -64,5 +65,6 @@ def survey(native: Libraries) -> dict[str, Library]:
         "headers": _headers(native),
         "torch": _package("torch"),
         "CuPy": _package("cupy"),
-        "CUPTI": _cupti(),  # after torch, whose copy it then shares
+        "CUPTI": _optional(core.find_cupti),  # after torch, whose copy it then shares
+        "nvJPEG": _optional(core.find_nvjpeg),
     }
