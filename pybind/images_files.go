@@ -8,6 +8,14 @@ import (
 	"gogpu/gogpu/tensor"
 )
 
+// SpansOf returns the address and the length of each dense vector of bytes, in turn. NumPy takes microseconds to tell an address.
+func SpansOf(vectors []Value) (spans []int64) {
+	for i := range vectors {
+		spans = append(spans, vectors[i].Ptr, vectors[i].Shape[0])
+	}
+	return spans
+}
+
 // ListImages expands the folders among a run's sources. An empty path stands for bytes in memory: the next address and
 // length in spans, which must stay valid until the outputs are closed.
 func ListImages(hexPaths []string, spans []int64, hexOutDir string) (Handle, Pending) {

@@ -27,18 +27,16 @@ func (h Header) Output() Format {
 
 // Encode appends to dst a file in the format h.Output(), with the source's colour profile. Quality 0 means DefaultQuality.
 func Encode(ctx context.Context, dst, pixels []byte, h Header, quality int) (file []byte, err error) {
+	defer func() { err = cmp.Or(ctx.Err(), err) }()
 	defer fault.Recover(&err)
 	if int64(len(pixels)) < h.Bytes() {
 		return nil, fault.Value.Errorf("expected %d bytes of pixels, got %d", h.Bytes(), len(pixels))
-	}
-	if err := ctx.Err(); err != nil {
-		return nil, err
 	}
 	pixels = pixels[:h.Bytes()]
 	w := bytes.NewBuffer(dst)
 	switch h.Output() {
 	case JPEG:
-		if err := encodeJPEG(w, pixels, h.Shape, cmp.Or(quality, DefaultQuality)); err != nil {
+		if err := encodeJPEG(abandoning{ctx, w}, pixels, h.Shape, cmp.Or(quality, DefaultQuality)); err != nil {
 			return nil, err
 		}
 		return slices.Insert(w.Bytes(), len(dst)+2, profileSegments(h)...), nil
@@ -50,6 +48,19 @@ func Encode(ctx context.Context, dst, pixels []byte, h Header, quality int) (fil
 		err = encodePNG(ctx, w, pixels, h)
 	}
 	return w.Bytes(), err
+}
+
+// abandoning panics once its context has ended, since image/jpeg encodes the whole image even after a write has failed.
+type abandoning struct {
+	ctx context.Context
+	w   *bytes.Buffer
+}
+
+func (a abandoning) Write(p []byte) (int, error) {
+	if err := a.ctx.Err(); err != nil {
+		panic(err)
+	}
+	return a.w.Write(p)
 }
 
 // Finish gives a JPEG from another encoder the source's colour profile. Like append, it may use the slice's spare capacity.

@@ -169,7 +169,7 @@ var standardTables = sync.OnceValue(func() []byte {
 	}
 })
 
-func encodeJPEG(w *bytes.Buffer, pixels []byte, s Shape, quality int) error {
+func encodeJPEG(w io.Writer, pixels []byte, s Shape, quality int) error {
 	bounds := image.Rect(0, 0, s.Width, s.Height)
 	var m image.Image = &image.Gray{Pix: pixels, Stride: s.Width, Rect: bounds}
 	if s.Channels == 3 {

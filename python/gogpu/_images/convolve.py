@@ -103,7 +103,7 @@ def convolve(
         raise ValueError(f"{_OP}: {'resume' if resume else 'overwrite'} needs out_dir")
     folder = "" if out_dir is None else to_hex(_OP, out_dir)
     paths, held = _sources(sources)
-    spans = [number for data in held for number in (data.ctypes.data, data.size)]
+    spans = core.spans_of(held)
     listing = core.list_images(paths, spans, folder)
     found = core.listed_images(listing)
     notes = [_passed_over(found["ignored"])] if found["ignored"] else []
