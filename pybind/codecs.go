@@ -16,6 +16,9 @@ func unhex(text string) string {
 	return string(raw)
 }
 
+// bytes views a dense vector of them on the host.
+func (v *Value) bytes() []byte { return tensor.Slice[byte](uintptr(v.Ptr), v.Shape[0]) }
+
 type imageFile struct {
 	data   []byte
 	header codec.Header
@@ -25,7 +28,7 @@ type imageFile struct {
 func OpenImage(hexPath string, data *Value, maxPixels int64) (Handle, Pending) {
 	var given []byte
 	if hexPath == "" {
-		given = tensor.Slice[byte](uintptr(data.Ptr), data.Shape[0])
+		given = data.bytes()
 	}
 	return later(func(context.Context) (f imageFile, err error) {
 		if f.data = given; hexPath != "" {

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"gogpu/gogpu/fault"
 	"gogpu/gogpu/images"
+	"gogpu/gogpu/images/files"
 	"gogpu/gogpu/nvjpeg"
 	"gogpu/gogpu/tensor"
 )
@@ -15,10 +15,9 @@ import (
 // FindNvjpeg says which nvJPEG a pipeline would use, or why there is none.
 func FindNvjpeg() (nvjpeg.Installed, error) { return nvjpeg.Find() }
 
-// ImagesStart starts a pipeline. Paths are hexadecimal bytes, and an empty one takes the next address and length
-// from spans. That memory must last until the job is closed or released. sink is the number of a handle to an
+// ImagesStart starts a pipeline on ListImages's result. sink is the number of a handle to an
 // images.Sink, or 0. limits are the JPEG quality, the most pixels in an image and the memory budget, each 0 for its default.
-func ImagesStart(hexPaths []string, spans []int64, weight *Value, border string, devices []int64, streams, sink int64,
+func ImagesStart(listing Handle, weight *Value, border string, devices []int64, streams, sink int64,
 	pixels, encoded bool, limits []int64,
 ) (Handle, error) {
 	w, err := arrays("images.convolve", named{"weight", weight})
@@ -37,15 +36,13 @@ func ImagesStart(hexPaths []string, spans []int64, weight *Value, border string,
 			return 0, err
 		}
 	}
-	sources := make([]images.Source, len(hexPaths))
-	for i, text := range hexPaths {
-		path, err := hex.DecodeString(text)
-		if err != nil {
-			return 0, fault.Value.Errorf("images.convolve: %w", err)
-		}
-		if sources[i].Path = string(path); text == "" {
-			sources[i].Data, spans = tensor.Slice[byte](uintptr(spans[0]), spans[1]), spans[2:]
-		}
+	l, err := resultOf[*files.Listing](listing)
+	if err != nil {
+		return 0, err
+	}
+	sources := make([]images.Source, len(l.Inputs))
+	for i, in := range l.Inputs {
+		sources[i] = images.Source{Path: in.Anchored, Data: in.Data}
 	}
 	j, err := images.Start(sources, o)
 	if err != nil {

@@ -5,46 +5,42 @@ import (
 	"encoding/hex"
 
 	"gogpu/gogpu/images/files"
-	"gogpu/gogpu/tensor"
 )
 
-// SpansOf returns the address and the length of each dense vector of bytes, in turn. NumPy takes microseconds to tell an address.
-func SpansOf(vectors []Value) (spans []int64) {
-	for i := range vectors {
-		spans = append(spans, vectors[i].Ptr, vectors[i].Shape[0])
-	}
-	return spans
-}
-
-// ListImages expands the folders among a run's sources. An empty path stands for bytes in memory: the next address and
-// length in spans, which must stay valid until the outputs are closed.
-func ListImages(hexPaths []string, spans []int64, hexOutDir string) (Handle, Pending) {
+// ListImages expands the folders among a run's sources. An empty path stands for the next of `data`, which are dense
+// vectors of bytes that must last until the job and its outputs are closed.
+func ListImages(hexPaths []string, data []Value, hexOutDir string) (Handle, Pending) {
 	sources := make([]files.Input, len(hexPaths))
 	for i, path := range hexPaths {
 		if sources[i].Path = unhex(path); path == "" {
-			sources[i].Data, spans = tensor.Slice[byte](uintptr(spans[0]), spans[1]), spans[2:]
+			sources[i].Data, data = data[0].bytes(), data[1:]
 		}
 	}
 	return later(func(ctx context.Context) (*files.Listing, error) { return files.List(ctx, sources, unhex(hexOutDir)) })
 }
 
-// ImageListing is a run's paths, in hexadecimal, and a count by extension of the files that were passed over.
+// ImageListing counts a run's inputs, and by extension the files that were passed over.
 type ImageListing struct {
-	Paths   []string
+	Count   int
 	Ignored map[string]int
 }
 
-// ListedImages returns ListImages's result.
+// ListedImages describes ListImages's result.
 func ListedImages(listing Handle) (ImageListing, error) {
 	l, err := resultOf[*files.Listing](listing)
 	if err != nil {
 		return ImageListing{}, err
 	}
-	paths := make([]string, len(l.Inputs))
-	for i, in := range l.Inputs {
-		paths[i] = hex.EncodeToString([]byte(in.Path))
+	return ImageListing{len(l.Inputs), l.Ignored}, nil
+}
+
+// ListedPath returns an input's path as it was given, in hexadecimal.
+func ListedPath(listing Handle, index int64) (string, error) {
+	l, err := resultOf[*files.Listing](listing)
+	if err != nil {
+		return "", err
 	}
-	return ImageListing{paths, l.Ignored}, nil
+	return hex.EncodeToString([]byte(l.Inputs[index].Path)), nil
 }
 
 // ImageSink is a handle and its number, which ImagesStart takes.

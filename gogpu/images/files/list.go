@@ -21,7 +21,8 @@ type Input struct {
 	Path string
 	Data []byte
 
-	absolute       string
+	Anchored       string // Path from the root, since the caller may change its working folder. The other strings are parts of it.
+	absolute       string // the same, cleaned
 	name           string // below the folder that all the inputs share
 	size, modified int64  // when it was listed, which is before it is read
 	file, link     identity
@@ -58,13 +59,13 @@ func List(ctx context.Context, sources []Input, outDir string) (*Listing, error)
 			l.Inputs = append(l.Inputs, Input{Data: source.Data, name: fmt.Sprintf("%06d", i)})
 			continue
 		}
-		absolute := filepath.Clean(source.Path)
-		if !filepath.IsAbs(absolute) {
-			absolute = filepath.Join(here, absolute)
+		prefix := ""
+		if !filepath.IsAbs(source.Path) {
+			prefix = strings.TrimSuffix(here, "/") + "/"
 		}
-		in, isFolder := look(source.Path, absolute)
+		in, isFolder := look(prefix+source.Path, len(prefix))
 		if !isFolder {
-			l.Inputs, root = append(l.Inputs, in), shared(root, filepath.Dir(absolute))
+			l.Inputs, root = append(l.Inputs, in), shared(root, filepath.Dir(in.absolute))
 			continue
 		}
 		if in.file == out {
@@ -73,7 +74,7 @@ func List(ctx context.Context, sources []Input, outDir string) (*Listing, error)
 		if err := l.addFolder(ctx, in, out); err != nil {
 			return nil, err
 		}
-		root = shared(root, absolute)
+		root = shared(root, in.absolute)
 	}
 	for i := range l.Inputs {
 		if in := &l.Inputs[i]; in.Path != "" {
@@ -83,9 +84,11 @@ func List(ctx context.Context, sources []Input, outDir string) (*Listing, error)
 	return l, nil
 }
 
-func look(path, absolute string) (in Input, isFolder bool) {
+// look describes the file whose path, as it was given, is anchored[start:].
+func look(anchored string, start int) (in Input, isFolder bool) {
+	path := anchored[start:]
 	info, err := os.Lstat(path)
-	in = Input{Path: path, absolute: absolute, link: identify(info, err)}
+	in = Input{Path: path, Anchored: anchored, absolute: filepath.Clean(anchored), link: identify(info, err)}
 	if err == nil && info.Mode()&fs.ModeSymlink != 0 {
 		info, err = os.Stat(path)
 	}
@@ -128,20 +131,20 @@ func (l *Listing) addFolder(ctx context.Context, top Input, out identity) error 
 			continue
 		}
 		seen[folder.file] = true
-		entries, err := os.ReadDir(folder.Path)
+		entries, err := readNames(folder.Path)
 		if err != nil {
 			l.Inputs = append(l.Inputs, folder)
 		}
-		for _, entry := range entries {
+		l.Inputs = slices.Grow(l.Inputs, len(entries))
+		for _, name := range entries {
 			if err := ctx.Err(); err != nil {
 				return err
 			}
-			name := entry.Name()
 			if strings.HasPrefix(name, ".") {
 				continue
 			}
 			// Join would resolve a ".." that follows a link wrongly.
-			switch in, isFolder := look(strings.TrimSuffix(folder.Path, "/")+"/"+name, filepath.Join(folder.absolute, name)); {
+			switch in, isFolder := look(strings.TrimSuffix(folder.Anchored, "/")+"/"+name, len(top.Anchored)-len(top.Path)); {
 			case isFolder && in.link != in.file:
 				links = append(links, in)
 			case isFolder:
@@ -155,6 +158,17 @@ func (l *Listing) addFolder(ctx context.Context, top Input, out identity) error 
 	}
 	slices.SortFunc(l.Inputs[first:], func(a, b Input) int { return comparePaths(a.Path, b.Path) })
 	return nil
+}
+
+func readNames(path string) ([]string, error) {
+	folder, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = folder.Close() }()
+	names, err := folder.Readdirnames(0)
+	slices.Sort(names)
+	return names, err
 }
 
 // isImage goes by the name, since cameras' raw files look like TIFF, and by the contents where the name says nothing.

@@ -103,11 +103,10 @@ def convolve(
         raise ValueError(f"{_OP}: {'resume' if resume else 'overwrite'} needs out_dir")
     folder = "" if out_dir is None else to_hex(_OP, out_dir)
     paths, held = _sources(sources)
-    spans = core.spans_of(held)
-    listing = core.list_images(paths, spans, folder)
+    listing = core.list_images(paths, held, folder)
     found = core.listed_images(listing)
     notes = [_passed_over(found["ignored"])] if found["ignored"] else []
-    if paths and not found["paths"]:
+    if paths and not found["count"]:
         raise ValueError(". ".join([f"found no images in {shown(from_hex(paths[0]))}", *notes]))
 
     digest = hashlib.sha256(taps.tobytes()).hexdigest()[:16]
@@ -115,20 +114,11 @@ def convolve(
     sink = core.open_outputs(listing, folder, settings, bool(resume), bool(overwrite)) if folder else None
     try:
         options = border, indexes, count(_OP, "streams", streams), sink["id"] if sink else 0, bool(pixels), bool(encode)
-        handle = core.images_start(_anchored(found["paths"]), spans, taps, *options, limits)
+        handle = core.images_start(listing, taps, *options, limits)
     except BaseException:
         if sink:  # a traceback would keep the folder locked
             core.release(sink["handle"])
         raise
     if progress is None:
         progress = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-    return Job(handle, sink["handle"] if sink else None, held, found["paths"], notes, progress)
-
-
-def _anchored(paths: list[str]) -> list[str]:
-    """The caller may change its working folder while the job runs."""
-    slash = b"/".hex()
-    if all(path.startswith(slash) for path in paths if path):
-        return paths
-    here = os.getcwdb().hex() + slash
-    return [here + path if path and not path.startswith(slash) else path for path in paths]
+    return Job(handle, sink["handle"] if sink else None, held, listing, notes, progress)

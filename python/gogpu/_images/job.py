@@ -82,17 +82,16 @@ class Job:
     Leaving the loop early stops it and frees its memory, as do `close()`, the end of a `with` block, and dropping it.
     """
 
-    def __init__(
-        self, handle: Any, sink: Any, held: list[Any], paths: list[str], notes: list[str], progress: bool
-    ) -> None:
+    def __init__(self, handle: Any, sink: Any, held: list[Any], listing: Any, notes: list[str], progress: bool) -> None:
         self._own = _Resources(handle, sink, held)
         self._stop = weakref.finalize(self, self._own.stop)
-        self._paths, self._notes, self._progress = paths, notes, progress
+        self._listing, self._notes, self._progress = listing, notes, progress
         self._failures: list[Failure] = []
-        self._left, self._turn = len(paths), threading.Lock()
+        self._left = self._count = core.listed_images(listing)["count"]
+        self._turn = threading.Lock()
 
     def __len__(self) -> int:
-        return len(self._paths)
+        return self._count
 
     def __iter__(self) -> Iterator[Item]:
         try:
@@ -131,7 +130,8 @@ class Job:
 
     def _item(self, raw: Any) -> Item:
         index, image, data, error = raw["index"], None, None, None
-        path = Path(from_hex(self._paths[index])) if self._paths[index] else None
+        name = core.listed_path(self._listing, index)
+        path = Path(from_hex(name)) if name else None
         if raw["error"]:
             error = f"{_label(index, path)}: {raw['error']}"
             self._failures.append(Failure(index, str(path) if path else None, raw["error"]))
