@@ -189,6 +189,7 @@ BAD = {
     "a web page": (b"<!doctype html>", "got HTML"),
     "a whole scan missing": (PROGRESSIVE[: PROGRESSIVE.rindex(b"\xff\xda")], "truncated JPEG"),
     "a cut with an end marker": (JPEG[:900] + b"\xff\xd9", "damaged JPEG"),
+    "no quantisers": (JPEG.replace(b"\xff\xdb", b"\xff\xfe"), "no quantisation tables"),
     "arithmetic": (JPEG.replace(b"\xff\xc0", b"\xff\xc9"), "not supported: arithmetic coding"),
     "a flipped bit": (png(RGB)[:99] + bytes([png(RGB)[99] ^ 1]) + png(RGB)[100:], "damaged PNG"),
     "no width": (png(RGB, size=(0, 5)), "its size is 0 × 5"),

@@ -34,7 +34,7 @@ const (
 	jpegStart, jpegEnd    = "\xff\xd8", "\xff\xd9"
 	exifPrefix, iccPrefix = "Exif\x00\x00", "ICC_PROFILE\x00"
 
-	markerHuffman, markerEnd, markerScan = 0xc4, 0xd9, 0xda
+	markerHuffman, markerEnd, markerScan, markerQuantisers = 0xc4, 0xd9, 0xda, 0xdb
 )
 
 func isRestart(marker byte) bool { return marker >= 0xd0 && marker <= 0xd7 }
@@ -59,7 +59,7 @@ func nextSegment(data []byte) (marker byte, segment, rest []byte, err error) {
 }
 
 func probeJPEG(data []byte, h *Header) error {
-	var jfif, untransformed, exif bool
+	var jfif, untransformed, exif, quantised bool
 	for rest := data[len(jpegStart):]; ; {
 		marker, segment, after, err := nextSegment(rest)
 		if rest = after; err != nil {
@@ -83,12 +83,17 @@ func probeJPEG(data []byte, h *Header) error {
 			h.profile = append(h.profile, segment[len(iccPrefix)+2:]...)
 		case marker == 0xee && at(segment, 0, "Adobe") && len(segment) >= 12:
 			h.JPEG.Adobe, untransformed = true, segment[11] == 0
+		case marker == markerQuantisers:
+			quantised = true
 		case marker == markerHuffman:
 			h.JPEG.tables = true
 		case marker == markerScan:
 			j := &h.JPEG
 			if j.Components == 0 {
 				return errors.New("it has no frame header")
+			}
+			if !quantised { // decoders would take the tables for zeros, and give a blank picture
+				return errors.New("it has no quantisation tables")
 			}
 			j.RGB = j.Components == 3 && !jfif && (untransformed || j.RGB)
 			j.ycck = j.Components == 4 && j.Adobe && !untransformed

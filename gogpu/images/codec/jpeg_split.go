@@ -55,7 +55,7 @@ func (s *splitter) split(ctx context.Context, data []byte) error {
 				}
 				s.tables[segment[0]>>4][segment[0]&15], segment = segment[1:length], segment[length:]
 			}
-		case 0xdb:
+		case markerQuantisers:
 			quantisers = appendSegment(quantisers, marker, segment...)
 		case 0xdd:
 			s.restart = int(binary.BigEndian.Uint16(segment))

@@ -63,7 +63,8 @@ class Activity(Row):
 
     def _cells(self) -> list[str]:
         rate = f"{three_digits(self.bytes / self.seconds / 1e9)} GB/s" if self.seconds else ""
-        return [self.name, self.device, f"{self.calls:,}", _time(self.seconds), format_bytes(self.bytes), rate]
+        time = _time(self.seconds) if self.seconds else ""  # nvJPEG's own uploads cannot be timed
+        return [self.name, self.device, f"{self.calls:,}", time, format_bytes(self.bytes), rate]
 
 
 @dataclass(frozen=True, repr=False)
