@@ -162,7 +162,8 @@ def _pipeline(context: Context, encode: bool) -> Times:
         _check(name, side, files, 1 if name == OURS else 17)
     method = "median wall time of a whole job, from its start to its last result on the host"
     downloaded = None if encode else count * height * width * 3
-    times = time_calls(context, {name: partial(_drain, side) for name, side in sides.items()}, peer, 1, method, downloaded)
+    calls = {name: partial(_drain, side) for name, side in sides.items()}
+    times = time_calls(context, calls, peer, 1, method, downloaded)
     each_ms = {OURS: times.ours_ms, peer: times.peer_ms, **times.others_ms}
     rates = ", ".join(f"{name} {count / ms * 1e3:,.0f}" for name, ms in each_ms.items())
     return replace(times, notes=[*notes, f"images a second: {rates}"])
@@ -171,5 +172,6 @@ def _pipeline(context: Context, encode: bool) -> Times:
 def workloads() -> Iterator[Workload]:
     group = "512 JPEGs of 1080p from memory: decode, sharpen, and download or encode"
     bus = Goal("gb_per_s", 43.5)  # 7,000 images a second
-    yield Workload("images.download", group, _TORCHVISION, partial(_pipeline, encode=False), Goal("speed", 1.3), bus)
-    yield Workload("images.encode", group, _OPENCV, partial(_pipeline, encode=True), Goal("speed", 5), Goal("speed", 10))
+    download, encode = partial(_pipeline, encode=False), partial(_pipeline, encode=True)
+    yield Workload("images.download", group, _TORCHVISION, download, Goal("speed", 1.3), bus)
+    yield Workload("images.encode", group, _OPENCV, encode, Goal("speed", 5), Goal("speed", 10))
