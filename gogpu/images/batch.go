@@ -11,7 +11,7 @@ import (
 // laneRoles gives each of nvJPEG's two decoders the number of streams, except that one stream means one in all.
 func laneRoles(streams int) []nvjpeg.Role {
 	nvjpeg.MinGPUHuffman = knob("HH", 0)<<30 + 65536
-	roles := slices.Repeat([]nvjpeg.Role{nvjpeg.ForEngines}, streams)
+	roles := slices.Repeat([]nvjpeg.Role{nvjpeg.ForEngines}, knob("H", streams))
 	if streams == 1 {
 		return roles
 	}
@@ -29,6 +29,7 @@ func (j *Job) route(t *task) queue {
 	case !t.forGPU:
 		return j.undecoded
 	case t.Header.JPEG.Progressive,
+		t.Header.JPEG.SampledGrey, // the engines accept these, and get them wrong
 		t.Header.Bytes() >= minSharedBytes && crc32.ChecksumIEEE(file[len(file)/2:][:min(len(file)/2, 64)])%cudaShare == 0:
 		return j.forCUDA
 	}

@@ -98,11 +98,11 @@ func Start(sources []Source, o Options) (*Job, error) {
 		}
 		j.workers = append(j.workers, j.newWorker(i, d))
 	}
-	j.files = &ring{pool: ordinary, slabBytes: fileSlab}
+	j.files = &ring{pool: ordinary, maxSlab: fileSlab}
 	if knob("PIN", 1) == 1 {
 		j.files.pool = pinned
 	}
-	j.pixels, j.encoded = &ring{pool: pinned, slabBytes: pixelSlab}, &ring{pool: pinned, slabBytes: fileSlab}
+	j.pixels, j.encoded = &ring{pool: pinned, maxSlab: pixelSlab}, &ring{pool: pinned, maxSlab: fileSlab}
 	j.launch()
 	return j, nil
 }

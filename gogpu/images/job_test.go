@@ -409,7 +409,10 @@ func TestMemoryDoesNotGrowWithTheNumberOfImages(t *testing.T) {
 			var stats runtime.MemStats
 			runtime.GC()
 			runtime.ReadMemStats(&stats)
-			heaps = append(heaps, int64(stats.HeapAlloc)+cpu.Get().Memory().Stats().InUse/pixelSlab*pixelSlab)
+			heaps = append(heaps, int64(stats.HeapAlloc))
+			if held := cpu.Get().Memory().Stats().InUse; held > 8*minSlab {
+				t.Errorf("%d bytes are held at image %d", held, item.Index)
+			}
 		}
 	}))
 	if grown := heaps[1] - heaps[0]; grown > 16*18_000 {

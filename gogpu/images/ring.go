@@ -1,6 +1,7 @@
 package images
 
 import (
+	"math/bits"
 	"sync"
 	"sync/atomic"
 
@@ -13,8 +14,8 @@ import (
 // A ring cuts blocks from slabs, one after another. Images leave in about the order in which they came, so the
 // same few slabs go round whatever the mix of sizes, and pinning memory, which is slow, happens only at the start.
 type ring struct {
-	pool      device.Pool
-	slabBytes int64
+	pool    device.Pool
+	maxSlab int64
 
 	mu      sync.Mutex
 	current *slab
@@ -70,8 +71,10 @@ func (s *slab) drop() {
 	}
 }
 
+const minSlab = 512 << 10
+
 func (r *ring) take(bytes int64) (*Block, error) {
-	if bytes > r.slabBytes/2 {
+	if bytes > r.maxSlab/2 {
 		own, err := newSlab(r, r.pool, bytes)
 		if err != nil {
 			return nil, err
@@ -80,10 +83,12 @@ func (r *ring) take(bytes int64) (*Block, error) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.current == nil || r.used+bytes > r.slabBytes {
+	if r.current == nil || r.used+bytes > r.current.bytes {
 		r.current.drop()
 		var err error
-		if r.current, err = newSlab(r, r.pool, r.slabBytes); err != nil {
+		// Small images get small slabs, so that a short run touches as much memory as a long one.
+		size := min(max(int64(8)<<bits.Len64(uint64(bytes)), minSlab), r.maxSlab)
+		if r.current, err = newSlab(r, r.pool, size); err != nil {
 			return nil, err
 		}
 		r.current.holds.Add(1)

@@ -8,7 +8,7 @@ typedef struct {
   size_t pitch[4];
 } planes;
 
-enum { OUTPUT_Y = 2, RGB_INTERLEAVED = 5, CSS_420 = 2, CSS_GREY = 6, STRICT = 1 << 2, INTERPOLATE_CHROMA = 1 << 5 };
+enum { OUTPUT_Y = 2, RGB_INTERLEAVED = 5, CSS_420 = 2, CSS_GREY = 6, INTERPOLATE_CHROMA = 1 << 5 };
 
 #define FUNCTIONS(F)                                                                                  \
   F(GetProperty, int, int *)                                                                          \
@@ -72,8 +72,9 @@ const char *gg_jpeg_open(const char *path, int version[3]) {
   return NULL;
 }
 
-// Interpolated chroma is what libjpeg gives, and so what every viewer shows.
-int gg_jpeg_handle(int backend, void **handle) { return nv.CreateEx(backend, NULL, NULL, STRICT | INTERPOLATE_CHROMA, handle); }
+// Interpolated chroma is what libjpeg gives, and so what every viewer shows. The strict mode is left off,
+// since it halves the speed and still lets most damage through.
+int gg_jpeg_handle(int backend, void **handle) { return nv.CreateEx(backend, NULL, NULL, INTERPOLATE_CHROMA, handle); }
 
 int gg_jpeg_engines(void *handle) {
   int engines, cores;

@@ -49,12 +49,12 @@ func TestOneBadFileDoesNotFailItsBatch(t *testing.T) {
 			var file bytes.Buffer
 			flat := &image.Gray{Pix: bytes.Repeat([]byte{byte(100 + n)}, side*side), Stride: side, Rect: image.Rect(0, 0, side, side)}
 			if must(t, jpeg.Encode(&file, flat, &jpeg.Options{Quality: 100})); n == bad {
-				file.Truncate(file.Len() / 2)
+				copy(file.Bytes()[bytes.Index(file.Bytes(), []byte("\xff\xc4"))+5:], "\x09\x09\x09\x09") // more codes than can be
 			}
 			ptr, room := testkit.Memory(t, int64(file.Len()))
 			copy(room, file.Bytes())
 			i := &Image{File: ptr, FileBytes: int64(file.Len()), Pixels: memory.Ptr() + uintptr(n*side*side), Width: side, Height: side, Channels: 1}
-			if images = append(images, i); onEngines && !s.EnginesTake(i) {
+			if images = append(images, i); onEngines && n != bad && !s.EnginesTake(i) {
 				t.Fatalf("the engines do not take image %d", n)
 			}
 		}

@@ -64,8 +64,8 @@ def test_variants_share_a_run_and_match_pillow(scene, streams):
     files = [jpeg(image, **options) for image in images for options in [*variants, {"restart_marker_blocks": 7}]]
     files.append(files[-7] + b"a phone's video \xff\xd8\xff\xe0")
     items, report = finish(files, streams=streams)
-    for item, file in zip(items, files, strict=True):
-        assert_near(item, pillow(file))
+    errors = [np.abs(item.image - pillow(file)).max() for item, file in zip(items, files, strict=True)]
+    assert [item for item in items if errors[item.index] > ROUNDING] == []
     assert "go" not in decoders(report), report
 
 

@@ -21,6 +21,7 @@ type JPEGInfo struct {
 	RGB         bool // the components are not YCbCr
 	Adobe       bool // it has Adobe's marker
 	Truncated   bool // it has no end marker
+	SampledGrey bool // its one component has sampling factors, which decoders should ignore
 
 	oneScan, tables, ycck bool
 }
@@ -119,7 +120,7 @@ func readFrame(segment []byte, h *Header) error {
 	h.Channels, j.Components = 3, int(segment[5])
 	switch c := segment[6:]; j.Components {
 	case 1:
-		h.Channels, j.Subsampling = 1, "grey"
+		h.Channels, j.Subsampling, j.SampledGrey = 1, "grey", c[1] != 0x11
 	case 3:
 		j.RGB = c[0] == 'R' && c[3] == 'G' && c[6] == 'B'
 		if c[4] == 0x11 && c[7] == 0x11 {

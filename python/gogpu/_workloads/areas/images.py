@@ -26,8 +26,8 @@ _SHARPEN = np.array([[0, -1, 0], [-1, 5, -1], [0, -1, 0]], np.float32)
 _THREADS, _QUALITY, _TORCH_BATCH = 16, 95, 32
 _TORCHVISION, _OPENCV, _ONE_STREAM = "torchvision", f"OpenCV on {_THREADS} threads", "gogpu on one stream"
 
-# Decoders differ by about a level, which sharpening multiplies by five. Leaving the filter out errs by over 20.
-_MOST_RMS_ERROR = 6.0
+# In levels. The decoders' rounding gives up to 1, encoding up to 3, and leaving the filter out over 12.
+_MOST_RMS_ERROR = 4.0
 
 # Each result is an array of (H, W, 3), or a JPEG. It is valid until the next is asked for.
 Side = Callable[[], Iterable[Any]]
