@@ -38,8 +38,8 @@ class Item:
     skipped: bool  # an earlier run wrote its output
 
     def __repr__(self) -> str:
-        done = "done" if self.image is None else f"{self.image.shape} {self.image.dtype}"
-        return f"<Item {self.error or f'{_label(self.index, self.path)}: ' + ('skipped' if self.skipped else done)}>"
+        done = "skipped" if self.skipped else "done" if self.image is None else f"{self.image.shape} {self.image.dtype}"
+        return f"<Item {self.error}>" if self.error else f"<Item {_label(self.index, self.path)}: {done}>"
 
 
 def _label(index: int, path: Path | None) -> str:

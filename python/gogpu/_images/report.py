@@ -12,6 +12,7 @@ from gogpu._lab.profile_rows import Row, Rows
 from gogpu._report import Table, format_bytes, format_ms, three_digits
 
 _ADVICE = {
+    "start": "the run was too short to outweigh setting up the device",
     "read": "the disk limits the run",
     "upload": "the bus limits the run",
     "download": "the bus limits the run; pixels=False saves downloads that are not needed",
