@@ -14,10 +14,11 @@ import (
 // A package may import those of later layers, and its own layer's only when both are in one top folder, as device/cpu and device are.
 var layers = [][]string{
 	{"pybind"},
+	{"images"},
 	{"kernel", "ops", "measure"},
-	{"dispatch"},
+	{"dispatch", "nvjpeg"},
 	{"device", "compile", "monitor", "nvtx", "cupti", "nsight"},
-	{"tensor", "fault", "logs", "store", "kernels"},
+	{"tensor", "fault", "logs", "store", "libraries", "kernels"},
 }
 
 var onlyImporter = map[string]string{"gorgonia.org/cu": "gogpu/device/cuda", "github.com/NVIDIA/go-nvml": "gogpu/monitor"}

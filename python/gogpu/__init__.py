@@ -6,6 +6,7 @@ Importing it starts neither Go nor CUDA, and does not import torch.
 import importlib as _importlib
 import typing as _typing
 
+from gogpu import images
 from gogpu._array import Array
 from gogpu._devices import Device, Status, devices, nvtx_range, synchronize
 from gogpu._errors import CompileError, CudaError, Error, ForkError, NoDeviceError, OutOfMemoryError
@@ -89,6 +90,7 @@ __all__ = [
     "devices",
     "empty",
     "empty_cache",
+    "images",
     "layer_norm",
     "linear",
     "load_ipython_extension",
@@ -112,7 +114,8 @@ __all__ = [
 
 # Tracebacks and pickles then use the public names, which stay when private modules move.
 for _name in __all__:
-    globals()[_name].__module__ = __name__
+    if callable(globals()[_name]):
+        globals()[_name].__module__ = __name__
 del _name
 
 if _typing.TYPE_CHECKING:

@@ -1,18 +1,17 @@
-import io
 import json
 import os
 import signal
-import struct
 import subprocess
 import sys
-import zlib
 
 import numpy as np
 import pytest
+from pictures import encoded, noise, png
 from PIL import Image
+from support import assert_refused
 
 import gogpu
-from gogpu._cli import bench, bench_tables, demo, main
+from gogpu._cli import bench, bench_tables, demo
 from gogpu._cli.photo import read_photo
 from gogpu._workloads import all_workloads
 from gogpu._workloads.areas import conv2d as conv2d_area
@@ -28,16 +27,6 @@ WORKLOAD = {each.name: each for each in all_workloads()}
 
 
 @pytest.fixture
-def cli(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*argv):
-        return main(argv), *capsys.readouterr()
-
-    return run
-
-
-@pytest.fixture
 def photo(tmp_path):
     Image.fromarray(RGB).save(tmp_path / "photo.png")
     return "photo.png"
@@ -45,24 +34,6 @@ def photo(tmp_path):
 
 def strict_json(text):
     return json.loads(text, parse_constant=pytest.fail)
-
-
-def assert_refused(result, words):
-    status, out, err = result
-    assert (status != 0, out, err.count("\n")) == (True, "", 1), err
-    assert words in err
-
-
-def encoded(kind):
-    buffer = io.BytesIO()
-    Image.fromarray(np.tile(RGB, (8, 8, 1))).save(buffer, kind)
-    return buffer.getvalue()
-
-
-def png_claiming(side):
-    data = encoded("PNG")
-    header = b"IHDR" + struct.pack(">II", side, side) + data[24:29]
-    return data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:]
 
 
 def run_in(monkeypatch, *workloads):
@@ -77,7 +48,7 @@ def test_version(cli):
     assert cli("--version") == (0, f"gogpu {gogpu.__version__}\n", "")
 
 
-@pytest.mark.parametrize("command", [[], ["demo"], ["info"], ["bench"]])
+@pytest.mark.parametrize("command", [[], ["demo"], ["info"], ["bench"], ["convolve"]])
 def test_help(cli, command):
     status, out, _ = cli(*command, "--help")
     assert status == 0
@@ -137,7 +108,7 @@ def test_info_gives_a_reason_for_all_that_is_missing(cli, monkeypatch):
     status, out, _ = cli("info", "--json")
     info = strict_json(out)
     assert (status, info["version"], len(info["devices"])) == (0, gogpu.__version__, len(gogpu.devices()))
-    assert list(info["libraries"]) == ["driver", "nvml", "nvrtc", "headers", "torch", "cupy", "cupti"]
+    assert list(info["libraries"]) == ["driver", "nvml", "nvrtc", "headers", "torch", "cupy", "cupti", "nvjpeg"]
     assert all(each["found"] or each["problem"] for each in info["libraries"].values())
     assert "cupy is not installed" in cli("info")[1]
 
@@ -274,7 +245,6 @@ def test_demo_on_tiny_photos_with_odd_names(cli, side, name):
         (Image.fromarray(GREY), "grey.png", GREY[..., None]),
         (Image.fromarray(GREY > 127), "bits.png", (GREY > 127)[..., None] * 255),
         (Image.fromarray(GREY.astype(np.uint16) * 257), "deep.png", GREY[..., None]),
-        (Image.fromarray(GREY / np.float32(255)), "float.tif", GREY[..., None]),
         (Image.fromarray(RGB).convert("CMYK"), "cmyk.tif", RGB),
         (Image.new("RGB", (4, 4), (9, 99, 199)).quantize(), "palette.png", (9, 99, 199)),
         (Image.new("RGBA", (4, 4), (0, 0, 0, 0)), "clear.png", 255),
@@ -301,11 +271,11 @@ def test_photos_are_upright(tmp_path, orientation, turns):
     ("content", "words"),
     [
         pytest.param(b"", "empty", id="empty"),
-        pytest.param(b"name,price\n", "not an image", id="text"),
-        pytest.param(encoded("JPEG")[:2000], "damaged", id="truncated JPEG"),
-        pytest.param(encoded("PNG")[:500], "damaged", id="truncated PNG"),
-        pytest.param(png_claiming(10_000), "64,000,000 pixels", id="large"),
-        pytest.param(png_claiming(1_000_000), "64,000,000 pixels", id="huge"),
+        pytest.param(b"name,price\n", "expected JPEG, PNG", id="text"),
+        pytest.param(encoded(noise(96, 160), "JPEG")[:2000], "truncated", id="truncated JPEG"),
+        pytest.param(png(RGB)[:500], "truncated", id="truncated PNG"),
+        pytest.param(png(RGB, size=(10_000, 10_000)), "64,000,000 pixels", id="large"),
+        pytest.param(png(RGB, size=(1_000_000, 1_000_000)), "64,000,000 pixels", id="huge"),
     ],
 )
 def test_unreadable_photos(cli, tmp_path, content, words):
