@@ -32,12 +32,18 @@ func Alike(bits int64) int64 {
 	return bits & -bits
 }
 
+// From this size the vector rung is at least as fast as the driver's copy. Smaller copies then never wait for a compiler.
+const smallestOwnCopy = 16 << 20
+
 func (t *Target) copyDense(dst, src *tensor.Tensor) error {
 	rung, bytes := t.CopyRung, dst.Bytes()
+	key := CopyKey{Word: Alike(int64(dst.Ptr|src.Ptr) | dst.ItemSize)}
+	if rung == nil && bytes >= smallestOwnCopy && Alike(int64(dst.Ptr|src.Ptr)|bytes) >= 4 {
+		rung, key.Word = CopyVector, 4
+	}
 	if rung == nil || dst.Device != src.Device {
 		return t.GPU.Copy(dst.Ptr, src.Ptr, bytes, t.Stream)
 	}
-	key := CopyKey{Word: Alike(int64(dst.Ptr|src.Ptr) | dst.ItemSize)}
 	each := key.Word // bytes for a thread
 	switch rung {
 	case CopyNaive:
@@ -46,7 +52,9 @@ func (t *Target) copyDense(dst, src *tensor.Tensor) error {
 		each, key.Skewed = PackBytes, (dst.Ptr^src.Ptr)%PackBytes != 0
 	}
 	f, err := rung.On(t.GPU, key)
-	if err != nil {
+	if err != nil && t.CopyRung == nil { // a plain copy works even without a compiler
+		return t.GPU.Copy(dst.Ptr, src.Ptr, bytes, t.Stream)
+	} else if err != nil {
 		return err
 	}
 	p := cuda.NewParams()
@@ -57,7 +65,10 @@ func (t *Target) copyDense(dst, src *tensor.Tensor) error {
 
 // Flat is a launch of at least so many threads, along x.
 func Flat(threads int64) cuda.Config {
-	return cuda.Config{Grid: cuda.Dim{(threads + flatBlock - 1) / flatBlock, 1, 1}, Block: cuda.Dim{flatBlock, 1, 1}}
+	// Large blocks are a little faster, once there are enough to keep every SM busy to the end.
+	block := int64(256)
+	if threads >= 1<<23 {
+		block = 1024
+	}
+	return cuda.Config{Grid: cuda.Dim{(threads + block - 1) / block, 1, 1}, Block: cuda.Dim{block, 1, 1}}
 }
-
-var flatBlock int64 = 256

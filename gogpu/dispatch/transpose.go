@@ -20,6 +20,8 @@ const (
 	squares = 16
 	// Smaller matrices would leave most of a block idle, and the cache holds them whole, so the strided copy is as good.
 	smallestTiled = 1024
+	sectorBytes   = 32
+	tileBytes     = 16 << 10
 	maxGridY      = 65535
 )
 
@@ -38,21 +40,25 @@ func transposeRung(name string) *Builtin[TransposeKey] {
 var (
 	TransposeNaive, TransposeTiled   = transposeRung("naive"), transposeRung("tiled")
 	TransposePadded, TransposeVector = transposeRung("padded"), transposeRung("vector")
+	transposeRagged                  = transposeRung("ragged")
 )
 
 // PowerOfTwo rounds n >= 1 up to one.
 func PowerOfTwo(n int64) int64 { return 1 << bits.Len64(uint64(n-1)) }
 
-var tileBytes int64 = 16 << 10
-
 // TransposeTile chooses the tile for a rung, or for the one below if the matrices do not suit it.
-func TransposeTile(addresses uintptr, m tensor.Transposition, rung *Builtin[TransposeKey]) (*Builtin[TransposeKey], TransposeKey) {
+func TransposeTile(dst, src uintptr, m tensor.Transposition, rung *Builtin[TransposeKey]) (*Builtin[TransposeKey], TransposeKey) {
 	switch rung {
 	case TransposeNaive:
 		return rung, TransposeKey{m.Word, 8, 32}
 	case TransposeVector:
+		// While the cache holds the result, parts of sectors meet there at little cost.
+		large := m.Count*m.Rows*m.Columns*m.Word >= 8<<20 && m.Rows >= 512 && m.Columns >= 64
+		if large && (m.Word == 2 || m.Word == 4) && Alike(int64(dst)|m.DstPitch|m.DstStep) < PackBytes {
+			return transposeRagged, TransposeKey{m.Word, 8 * sectorBytes / m.Word, 64}
+		}
 		// A square of 16 × 16 bytes would take too many registers.
-		pack := min(8, Alike(int64(addresses)|m.Rows*m.Word|m.Columns*m.Word|m.SrcPitch|m.DstPitch|m.SrcStep|m.DstStep)/m.Word)
+		pack := min(8, Alike(int64(dst|src)|m.Rows*m.Word|m.Columns*m.Word|m.SrcPitch|m.DstPitch|m.SrcStep|m.DstStep)/m.Word)
 		for pack > 1 && min(m.Rows, m.Columns) <= pack*squares/2 {
 			pack /= 2
 		}
@@ -69,9 +75,13 @@ func TransposeTile(addresses uintptr, m tensor.Transposition, rung *Builtin[Tran
 
 // Transpose queues a transposition within the GPU.
 func (t *Target) Transpose(dst, src uintptr, m tensor.Transposition, rung *Builtin[TransposeKey]) error {
-	rung, tile := TransposeTile(dst|src, m, rung)
+	rung, tile := TransposeTile(dst, src, m, rung)
 	f, err := rung.On(t.GPU, tile)
-	tiles := ((m.Rows + tile.Rows - 1) / tile.Rows) * ((m.Columns + tile.Columns - 1) / tile.Columns)
+	advance := tile.Rows
+	if rung == transposeRagged {
+		advance -= sectorBytes / m.Word
+	}
+	tiles := ((m.Rows + advance - 1) / advance) * ((m.Columns + tile.Columns - 1) / tile.Columns)
 	for first := int64(0); first < m.Count && err == nil; first += maxGridY {
 		p := cuda.NewParams()
 		p.Ints(int64(src)+first*m.SrcStep, int64(dst)+first*m.DstStep, m.Rows, m.Columns,

@@ -68,7 +68,7 @@ func (n *layerNorm) planRows() {
 }
 
 func (n *layerNorm) planColumns() {
-	n.columns = columnsLaunch(&n.GPU.Properties, n.x.DType, lines{1, n.outer, n.length}, 0)
+	n.columns = columnsLaunch(&n.GPU.Properties, n.x.DType, lines{1, n.outer, n.length}, 0, 2)
 	n.columns.skew(0, n.placed(n.x)|n.placed(n.grad), n.x.ItemSize)
 	if pieces := n.columns.pieces; pieces > 1 {
 		n.dweights, n.dbiases = n.reserve(pieces*n.dweight.Bytes()), n.reserve(pieces*n.dbias.Bytes())

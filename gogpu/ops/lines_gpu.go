@@ -101,9 +101,9 @@ type lineLaunch struct {
 
 // linePlain gives each of `count` jobs a thread on the first rung, and a block on the next two.
 func linePlain(ladder lineLadder[lineKey], rung *lineKernel, dtype tensor.DType, count int64) lineLaunch {
-	config := dispatch.Flat(count)
+	config := cuda.Config{Grid: cuda.Dim{ceilDiv(count, lineThreads), 1, 1}, Block: cuda.Dim{lineThreads, 1, 1}}
 	if rung != ladder.rungs[0] {
-		config = cuda.Config{Grid: cuda.Dim{min(count, math.MaxInt32), 1, 1}, Block: cuda.Dim{lineThreads, 1, 1}}
+		config.Grid[0] = min(count, math.MaxInt32)
 	}
 	return lineLaunch{key: lineKey{dtype: dtype}, config: config}
 }

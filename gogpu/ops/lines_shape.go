@@ -15,9 +15,6 @@ const (
 	lineCluster = 8
 )
 
-var rowChunks, rowBlock, rowPiece, rowMost, rowClusterMost, rowBlocks, rowBound, rowSpan, rowPeelAt int64 = 4, 128, 256, 512, 512, 0, 0, 64, 16
-var columnWaves, columnBatch, columnAcross, columnEach int64 = 8, 4, 32, 16
-
 // linePack is the elements that move together where they can. More than 8 would take too many registers, once widened.
 func linePack(d tensor.DType) int64 { return min(8, dispatch.PackBytes/d.Size()) }
 
@@ -30,73 +27,90 @@ type rowNeeds struct {
 	apart       bool  // pieces need not meet
 }
 
-// launch chooses a team of threads that can hold a row.
+// launch chooses a team of threads that can hold a row. Its numbers were tuned on an H100.
 func (n rowNeeds) launch(gpu *cuda.Properties) lineLaunch {
 	size, vec := n.dtype.Size(), linePack(n.dtype)
-	k := lineKey{dtype: n.dtype, cluster: 1, bound: 1024 / int(n.arrays), blocks: 1}
-	if whole := min(vec, dispatch.Alike(n.anchor|n.width*size)/size); whole < vec && n.width < rowPeelAt*vec {
+	l := lineLaunch{key: lineKey{dtype: n.dtype, cluster: 1, bound: 1024 / int(n.arrays), blocks: 1}, pieces: 1}
+	// A short row is mostly loose ends, and does better in narrower packs.
+	if whole := min(vec, dispatch.Alike(n.anchor|n.width*size)/size); n.width < 16*vec {
 		vec = whole
 	} else {
-		k.peel = whole < vec
+		l.key.peel = whole < vec
 	}
-	if rowBound > 0 {
-		k.bound, k.blocks = int(rowBound), int(rowBlocks)
-	}
-	packs, chunks := n.width/vec, rowChunks/n.arrays
+	packs, chunks := n.width/vec, 4/n.arrays
 	if vec*size <= 4 {
 		chunks *= 2
 	}
-	threads := ceilDiv(packs, chunks)
-	l := lineLaunch{pieces: 1}
-	if threads <= lineWarp {
-		// Fewer lanes would use only part of each sector that they touch.
-		lanes := max(dispatch.PowerOfTwo(threads), min(dispatch.PowerOfTwo(packs), rowSpan/dispatch.PackBytes))
-		if k.peel {
-			lanes = max(lanes, 2*vec)
-		}
-		k.vec, k.lanes, k.chunks = int(vec), int(lanes), int(ceilDiv(packs, lanes))
-		l.config = cuda.Config{Grid: cuda.Dim{ceilDiv(n.rows, rowBlock/lanes), 1, 1}, Block: cuda.Dim{lanes, rowBlock / lanes, 1}}
-		l.key = k
-		return l
+	if l.key.vec = int(vec); packs <= lineWarp*chunks {
+		n.inWarp(&l, packs, chunks)
+	} else {
+		n.inBlocks(&l, packs, chunks, gpu)
 	}
-	if threads > min(rowMost, int64(k.bound)) {
-		l.pieces, k.split = ceilDiv(threads, rowPiece), 1
-		if !n.apart && gpu.Major >= 9 && threads <= lineCluster*min(rowClusterMost, int64(k.bound)) {
-			l.pieces, k.split = min(lineCluster, dispatch.PowerOfTwo(l.pieces)), 0
-			k.cluster = int(l.pieces)
-		}
-	}
-	threads = ceilDiv(threads, l.pieces*lineWarp) * lineWarp
-	k.vec, k.lanes, k.chunks, k.wide = int(vec), lineWarp, int(chunks), true
-	l.key, l.config = k, cuda.Config{Grid: cuda.Dim{n.rows * l.pieces, 1, 1}, Block: cuda.Dim{threads, 1, 1}}
 	return l
 }
 
-// columnsLaunch shapes a kernel built on kernels/rows/columns.cuh, for an output that is aligned like anchor.
-func columnsLaunch(gpu *cuda.Properties, dtype tensor.DType, s lines, anchor int64) lineLaunch {
+func (n rowNeeds) inWarp(l *lineLaunch, packs, chunks int64) {
+	lanes, vec := dispatch.PowerOfTwo(ceilDiv(packs, chunks)), int64(l.key.vec)
+	if l.key.peel {
+		lanes = max(lanes, 2*vec)
+	} else if vec*n.dtype.Size() == dispatch.PackBytes {
+		// With fewer, each load would take only part of the sectors that it touches.
+		lanes = max(lanes, min(dispatch.PowerOfTwo(packs), 4))
+	}
+	l.key.lanes, l.key.chunks = int(lanes), int(ceilDiv(packs, lanes))
+	l.config = cuda.Config{Grid: cuda.Dim{ceilDiv(n.rows, lineThreads/lanes), 1, 1}, Block: cuda.Dim{lanes, lineThreads / lanes, 1}}
+}
+
+func (n rowNeeds) inBlocks(l *lineLaunch, packs, chunks int64, gpu *cuda.Properties) {
+	const piece = 512 // threads, so that two blocks share an SM, and one loads while the other waits
+	block, blocks := int64(l.key.bound), int64(1)
+	// A few rows want many SMs. Many rows want many bytes in each, because large teams wait longer for each other.
+	few := n.rows*packs <= int64(gpu.SMCount)*piece*chunks
+	if gpu.Major >= 9 && (few || !n.apart) {
+		blocks = lineCluster
+	}
+	if !few && gpu.Major >= 9 && n.arrays == 1 && packs > piece*chunks && (n.apart || packs <= blocks*block*2*chunks) {
+		chunks *= 2
+	}
+	threads := ceilDiv(packs, chunks)
+	switch {
+	case threads > blocks*block:
+		l.pieces, l.key.split = ceilDiv(threads, piece), 1
+	case threads > block || few && !n.apart && threads > piece:
+		l.pieces = min(blocks, dispatch.PowerOfTwo(ceilDiv(threads, piece)))
+		l.key.cluster = int(l.pieces)
+	}
+	l.key.lanes, l.key.chunks, l.key.wide = lineWarp, int(chunks), true
+	l.config = cuda.Config{Grid: cuda.Dim{n.rows * l.pieces, 1, 1}, Block: cuda.Dim{ceilDiv(threads, l.pieces*lineWarp) * lineWarp, 1, 1}}
+}
+
+// columnsLaunch shapes a kernel built on kernels/rows/columns.cuh, that reads so many arrays, and whose
+// output is aligned like anchor.
+func columnsLaunch(gpu *cuda.Properties, dtype tensor.DType, s lines, anchor, arrays int64) lineLaunch {
+	const shortestRun, longestRun = 16, 2048 // of a thread's rows: enough to be worth its while, and few enough to be accurate
 	size := dtype.Size()
 	vec := min(linePack(dtype), dispatch.Alike(anchor|s.inner*size)/size)
-	batch := columnBatch
-	if vec*size <= 4 {
-		batch *= 2
+	// A block is 256 bytes across. Narrow packs need more loads in flight, and more and shorter blocks.
+	across, batch, waves := min(128, 256/(vec*size)), int64(4), int64(1)
+	if vec*size <= 4 && s.length > batch {
+		batch, waves = 8, across/16
 	}
-	batch = min(batch, dispatch.PowerOfTwo(s.length))
+	resident := 5 - arrays // blocks on an SM, which leaves each enough registers
 	// A block takes whole rows that are short, so that its loads are one run.
 	packs := s.inner / vec
-	across := min(packs, columnAcross*max(1, 4/(vec*size)))
-	down := max(1, min(lineThreads/across, s.length/columnEach))
+	across = min(across, packs)
+	down := max(1, min(lineThreads/across, s.length/shortestRun))
 	across *= lineThreads / (across * down)
 	blocks := ceilDiv(s.outer*packs, across)
 
-	// Pieces fill the GPU, and keep a thread's run of additions short, and so accurate. But each costs a summary.
-	const longestRun = 2048
-	pieces := min(ceilDiv(columnWaves*int64(gpu.SMCount), blocks), s.length/(down*columnEach), int64(math.Sqrt(float64(s.length))))
-	if s.length < 4*down*columnEach {
-		pieces = 1 // another launch would take longer than it saved
+	// Pieces fill the GPU, but each costs a summary, and any cost another launch.
+	pieces := ceilDiv(s.length, down*longestRun)
+	if runs := s.length / (down * shortestRun); runs >= 4 {
+		pieces = max(pieces, min(waves*resident*int64(gpu.SMCount)/blocks, runs, int64(math.Sqrt(float64(s.length)))))
 	}
-	pieces = min(max(pieces, ceilDiv(s.length, down*longestRun)), maxGridYZ)
-	piece := ceilDiv(s.length, pieces*down*batch) * down * batch
-	l := lineLaunch{key: lineKey{dtype: dtype, vec: int(vec), batch: int(batch)}, pieces: ceilDiv(s.length, piece), piece: piece}
+	l := lineLaunch{key: lineKey{dtype: dtype, vec: int(vec), batch: int(batch), bound: lineThreads, blocks: int(resident)}}
+	l.piece = ceilDiv(s.length, min(pieces, maxGridYZ)*down*batch) * down * batch
+	l.pieces = ceilDiv(s.length, l.piece)
 	l.config = cuda.Config{Grid: cuda.Dim{blocks, l.pieces, 1}, Block: cuda.Dim{across, down, 1}}
 	return l
 }

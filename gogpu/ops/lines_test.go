@@ -44,10 +44,10 @@ func lineBuilds(capability int) (builds []build) {
 			}
 		}
 	}
-	for _, kernel := range []*lineKernel{softmaxColumns, softmaxBackwardColumns, layerNormBackwardColumns, sumColumns} {
-		add(kernel, columnsLaunch(gpu, f16, lines{1, 4096, 4096}, 0))
+	for kernel, arrays := range map[*lineKernel]int64{softmaxColumns: 1, sumColumns: 1, softmaxBackwardColumns: 2, layerNormBackwardColumns: 2} {
+		add(kernel, columnsLaunch(gpu, f16, lines{1, 4096, 4096}, 0, arrays))
 	}
-	add(sumColumns, columnsLaunch(gpu, tensor.Int8, lines{1, 4096, 4096}, 0))
+	add(sumColumns, columnsLaunch(gpu, tensor.Int8, lines{1, 4096, 4096}, 0, 1))
 	return builds
 }
 
@@ -56,10 +56,11 @@ func moveBuilds(capability int) (builds []build) {
 		builds = append(builds, buildOf(rung, dispatch.CopyKey{Word: 2, Skewed: true}, capability))
 	}
 	for i, word := range []int64{1, 4, 16, 2} {
-		rung, key := dispatch.TransposeTile(0, tensor.Transposition{Rows: 4096, Columns: 4096, Word: word}, transposeLadder.rungs[i])
+		rung, key := dispatch.TransposeTile(0, 0, tensor.Transposition{Rows: 4096, Columns: 4096, Word: word}, transposeLadder.rungs[i])
 		builds = append(builds, buildOf(rung, key, capability))
 	}
-	return builds
+	ragged, key := dispatch.TransposeTile(0, 0, tensor.Transposition{Count: 1, Rows: 4097, Columns: 4097, DstPitch: 4 * 4097, Word: 4}, transposeLadder.last())
+	return append(builds, buildOf(ragged, key, capability))
 }
 
 func lineSize(t *rapid.T, name string, maxBits int) int64 {
@@ -95,7 +96,7 @@ func TestTeamsHoldTheirRows(t *testing.T) {
 func TestColumnLaunchesCoverTheirArrays(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		s := lines{lineSize(t, "outer", 10), lineSize(t, "length", 33), lineSize(t, "inner", 20)}
-		l := columnsLaunch(lineGPU(90), rapid.SampledFrom(lineFloats).Draw(t, "dtype"), s, 0)
+		l := columnsLaunch(lineGPU(90), rapid.SampledFrom(lineFloats).Draw(t, "dtype"), s, 0, 1)
 		grid, block, vec := l.config.Grid, l.config.Block, int64(l.key.vec)
 		if s.inner%vec != 0 || grid[0]*block[0]*vec < s.count() || block.Count() > lineThreads ||
 			grid[1] != ceilDiv(s.length, l.piece) || grid[1] > maxGridYZ || grid[1] > max(1, s.length/2) {
@@ -106,8 +107,8 @@ func TestColumnLaunchesCoverTheirArrays(t *testing.T) {
 
 func TestTransposeTilesFit(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		m := tensor.Transposition{Rows: lineSize(t, "rows", 14), Columns: lineSize(t, "columns", 14), Word: 1 << rapid.IntRange(0, 4).Draw(t, "word")}
-		rung, tile := dispatch.TransposeTile(0, m, dispatch.TransposeVector)
+		m := tensor.Transposition{Count: 1, Rows: lineSize(t, "rows", 14), Columns: lineSize(t, "columns", 14), Word: 1 << rapid.IntRange(0, 4).Draw(t, "word")}
+		rung, tile := dispatch.TransposeTile(0, 0, m, dispatch.TransposeVector)
 		area := tile.Rows * tile.Columns
 		if pack := tile.Rows / 16; area%lineThreads != 0 || area*m.Word > 32<<10 || rung == dispatch.TransposeVector && (m.Rows|m.Columns)%pack != 0 {
 			t.Fatalf("%s with %+v does not fit %+v", rung.Entry, tile, m)

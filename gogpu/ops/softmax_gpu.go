@@ -24,7 +24,7 @@ func (s *softmax) planGPU(variant string) (err error) {
 	anchor := s.placed(s.out)
 	if s.inner == 1 {
 		s.kernel, s.shape = rows, rowNeeds{dtype: s.x.DType, rows: s.outer, width: s.length, anchor: anchor, arrays: arrays}.launch(&s.GPU.Properties)
-	} else if s.kernel, s.shape = columns, columnsLaunch(&s.GPU.Properties, s.x.DType, s.lines, anchor); s.shape.pieces > 1 {
+	} else if s.kernel, s.shape = columns, columnsLaunch(&s.GPU.Properties, s.x.DType, s.lines, anchor, arrays); s.shape.pieces > 1 {
 		s.shape.key.split = 1
 	}
 	for _, in := range s.Operands[:arrays] {

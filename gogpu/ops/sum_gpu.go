@@ -36,14 +36,20 @@ func (c *lineCall) planSum(rung *lineKernel, l lines, from, to tensor.DType, add
 			step.shape = rowNeeds{dtype: from, rows: l.outer, width: l.length, arrays: 1, apart: true}.launch(&c.GPU.Properties)
 			step.shape.skew(0, address, from.Size())
 		default:
-			step.kernel, step.shape = sumColumns, columnsLaunch(&c.GPU.Properties, from, l, 0)
+			// Rows of odd length can be taken several at a time, as one that holds whole packs.
+			fold := linePack(from) / min(linePack(from), l.inner&-l.inner)
+			if len(steps) == 0 && l.length%fold == 0 && l.length >= 64*fold && l.count()*l.length >= 1<<20 {
+				step.length, step.inner = l.length/fold, l.inner*fold
+			}
+			step.kernel, step.shape = sumColumns, columnsLaunch(&c.GPU.Properties, from, step.lines, 0, 1)
 			step.shape.skew(0, address, from.Size())
 		}
-		if step.shape.pieces == 1 {
+		left := step.shape.pieces / int64(max(1, step.shape.key.cluster)) * step.inner / l.inner
+		if left == 1 {
 			step.shape.key.out = to
 			return append(steps, step)
 		}
-		l.length, from, address = step.shape.pieces, lineReal(from), 0
+		l.length, from, address = left, lineReal(from), 0
 		step.shape.key.out, step.result = from, c.reserve(l.count()*l.length*from.Size())
 		steps = append(steps, step)
 	}

@@ -19,17 +19,16 @@ ROW_KERNEL layer_norm_backward(const T* x, const T* grad, const WT* __restrict__
                                long long rows, long long width, Slopes* between, unsigned pieces) {
   const Share share(dx, rows, width, pieces);
   const REAL origin = origin_of(share, x, width, norms);
-  REAL values[HELD], grads[HELD];
-  share.load(x, values);
-  share.load(grad, grads);
+  Held values = share.load(x), grads = share.load(grad);
 
-  Slopes mine = {centre(share, values, origin), 0, 0};
+  REAL g[SLOTS];
+  Slopes mine = {moments_of(share, values, origin), 0, 0};
   share.each([&](auto part) {
     const auto weights = parameters<WEIGHT>(part, weight, 1);
     UNROLLED for (int i = 0; i < part.SIZE; i++) {
-      const REAL g = grads[part.slot + i] *= weights[i];
-      mine.level += g;
-      mine.tilt += g * (values[part.slot + i] - mine.mean);
+      const int slot = part.slot + i;
+      mine.level += g[slot] = grads[slot] * weights[i];
+      mine.tilt += g[slot] * (values[slot] - origin - mine.mean);
     }
   });
   const Slopes row = share.over_row(mine, between);
@@ -41,5 +40,5 @@ ROW_KERNEL layer_norm_backward(const T* x, const T* grad, const WT* __restrict__
     norms[share.row].mean = row.mean;
     norms[share.row].scale = scale;
   }
-  share.store(dx, [&](int slot) { return (grads[slot] - level - (values[slot] - row.mean) * tilt) * scale; });
+  share.store(dx, [&](int slot) { return (g[slot] - level - (values[slot] - origin - row.mean) * tilt) * scale; });
 }

@@ -14,17 +14,17 @@ struct Sums {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS)
+COLUMN_KERNEL
     layer_norm_backward_columns(const T* x, const T* grad, const Norm* norms, REAL* dweight, REAL* dbias, long long outer,
                                 long long rows, long long width, long long piece) {
   const Columns columns(outer, rows, width, piece);
   Sums sums[VEC] = {};
-  columns.each([&](long long top) {
+  columns.each([&](Batch batch) {
     Pack<T, VEC> values[BATCH], grads[BATCH];
-    columns.load(x, top, values);
-    columns.load(grad, top, grads);
+    batch.load(x, values);
+    batch.load(grad, grads);
     UNROLLED for (int k = 0; k < BATCH; k++) {
-      const Norm norm = columns.row(top, k) < columns.end ? norms[columns.row(top, k)] : Norm{};
+      const Norm norm = k < batch.rows ? norms[batch.top + k * blockDim.y] : Norm{};
       UNROLLED for (int i = 0; i < VEC; i++) {
         sums[i].weight += grads[k][i] * ((values[k][i] - norm.origin - norm.mean) * norm.scale);
         sums[i].bias += grads[k][i];

@@ -39,21 +39,25 @@ __device__ REAL origin_of(const Share& share, const T* x, int width, Norm* norms
   return origin;
 }
 
-// Measures a thread's values from the origin, and summarises them.
-__device__ Moments centre(const Share& share, REAL (&values)[HELD], REAL origin) {
+// Summarises a thread's values, measured from the origin.
+__device__ Moments moments_of(const Share& share, Held& values, REAL origin) {
   Moments mine = {};
-  UNROLLED for (REAL& value : values) value -= origin;
   share.each([&](auto part) {
     REAL sum = 0;
-    UNROLLED for (int i = 0; i < part.SIZE; i++) sum += values[part.slot + i];
+    UNROLLED for (int i = 0; i < part.SIZE; i++) sum += values[part.slot + i] - origin;
     if (part.inside) mine.count += part.SIZE, mine.mean += sum;
   });
   mine.mean = mean_of(mine.mean, mine.count);
+  values.next_pass();
   share.each([&](auto part) {
     REAL squares = 0;
-    UNROLLED for (int i = 0; i < part.SIZE; i++) squares += (values[part.slot + i] - mine.mean) * (values[part.slot + i] - mine.mean);
+    UNROLLED for (int i = 0; i < part.SIZE; i++) {
+      const REAL deviation = values[part.slot + i] - origin - mine.mean;
+      squares += deviation * deviation;
+    }
     if (part.inside) mine.squares += squares;
   });
+  values.next_pass();
   return mine;
 }
 

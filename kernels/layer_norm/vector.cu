@@ -10,15 +10,16 @@ ROW_KERNEL layer_norm_vector(const T* x, const WT* __restrict__ weight, const BT
                              Norm* norms, long long rows, long long width, Moments* between, unsigned pieces) {
   const Share share(out, rows, width, pieces);
   const REAL origin = origin_of(share, x, width, norms);
-  REAL values[HELD];
-  share.load(x, values);
+  Held values = share.load(x);
 
-  const Moments row = share.over_row(centre(share, values, origin), between);
+  const Moments row = share.over_row(moments_of(share, values, origin), between);
   if (SPLIT == 1) return;
   const REAL scale = row.scale(eps), shift = -row.mean * scale;
   share.each([&](auto part) {
     const auto weights = parameters<WEIGHT>(part, weight, 1);
     const auto biases = parameters<BIAS>(part, bias, 0);
-    part.store(out + share.start, [&](int i) { return (values[part.slot + i] * scale + shift) * weights[i] + biases[i]; });
+    part.store(out + share.start, [&](int i) {
+      return ((values[part.slot + i] - origin) * scale + shift) * weights[i] + biases[i];
+    });
   });
 }

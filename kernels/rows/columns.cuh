@@ -13,6 +13,12 @@
 #ifndef SPLIT
 #define SPLIT 0  // or the launch: 1 summarises the pieces, and 2 writes the result
 #endif
+#ifndef BOUNDS
+#define BOUNDS 256, 4
+#endif
+
+// Without a count of blocks, the compiler would save registers by keeping fewer loads in flight.
+#define COLUMN_KERNEL extern "C" __global__ void __launch_bounds__(BOUNDS)
 
 constexpr int THREADS = 256;
 
@@ -27,41 +33,52 @@ struct Both {
 template <class Summary>
 __device__ Summary merged(Summary a, Summary b) { return Summary::merge(Both<Summary>{a, b}); }
 
+// Up to BATCH of a thread's rows.
+struct Batch {
+  long long top, at, step;  // the first's row and place, and the distance to the next
+  int rows;
+
+  __device__ void load(const T* x, Pack<T, VEC> (&packs)[BATCH], REAL outside = 0) const {
+    x += at;
+    UNROLLED for (int k = 0; k < BATCH; k++, x += step) {
+      packs[k] = Pack<T, VEC>::of([&](int) { return outside; });
+      if (k < rows) packs[k].load<SKEWED>(x);
+    }
+  }
+
+  // Writes value(k, i) to column i of row k.
+  template <class Value>
+  __device__ void store(T* out, Value value) const {
+    out += at;
+    UNROLLED for (int k = 0; k < BATCH; k++, out += step)
+      if (k < rows) Pack<T, VEC>::of([&](int i) { return value(k, i); }).store(out);
+  }
+};
+
 struct Columns {
-  long long start, inner;  // start is the place of the first column's top
-  long long first, end;    // the thread's rows
-  long long result;        // the first column's place in an array of (outer, pieces, inner)
+  Batch all;  // of the thread's rows
+  long long inner;
+  long long result;  // the first column's place in an array of (outer, pieces, inner)
   bool inside;
 
   __device__ Columns(long long outer, long long length, long long inner, long long piece) : inner(inner) {
     const long long line = ((long long)blockIdx.x * blockDim.x + threadIdx.x) * VEC, plane = line / inner;
     inside = plane < outer;
-    start = line + plane * (length - 1) * inner;
     result = line + (plane * (gridDim.y - 1) + blockIdx.y) * inner;
-    first = blockIdx.y * piece + threadIdx.y;
-    end = inside ? min(length, (blockIdx.y + 1) * piece) : 0;
+    const long long top = blockIdx.y * piece + threadIdx.y;
+    const unsigned height = min(piece, length - blockIdx.y * piece);
+    all = {top, line + (plane * (length - 1) + top) * inner, blockDim.y * inner,
+           inside ? int((height + blockDim.y - 1 - threadIdx.y) / blockDim.y) : 0};
   }
 
-  // Visits the first row of each of the thread's batches.
   template <class Visit>
   __device__ void each(Visit visit) const {
-    for (long long top = first; top < end; top += BATCH * blockDim.y) visit(top);
-  }
-
-  __device__ long long row(long long top, int k) const { return top + k * blockDim.y; }
-
-  __device__ void load(const T* x, long long top, Pack<T, VEC> (&packs)[BATCH], REAL outside = 0) const {
-    UNROLLED for (int k = 0; k < BATCH; k++) {
-      packs[k] = Pack<T, VEC>::of([&](int) { return outside; });
-      if (row(top, k) < end) packs[k].load<SKEWED>(x + start + row(top, k) * inner);
-    }
-  }
-
-  // Writes value(k, i) to column i of the batch's row k.
-  template <class Value>
-  __device__ void store(T* out, long long top, Value value) const {
-    UNROLLED for (int k = 0; k < BATCH; k++)
-      if (row(top, k) < end) Pack<T, VEC>::of([&](int i) { return value(k, i); }).store(out + start + row(top, k) * inner);
+    Batch batch = all;
+    // Whole batches get a loop of their own, without tests.
+#pragma unroll 1
+    for (; batch.rows >= BATCH; batch.rows -= BATCH, batch.top += BATCH * blockDim.y, batch.at += BATCH * batch.step)
+      visit(Batch{batch.top, batch.at, batch.step, BATCH});
+    if (batch.rows > 0) visit(batch);
   }
 
   // Turns each thread's summaries into those of the piece. A kernel can call it once.
@@ -82,7 +99,7 @@ struct Columns {
 
   __device__ bool leads() const { return inside && threadIdx.y == 0; }
 
-  // Summarises whole columns, where add(top) takes a batch into `mine`. Under SPLIT, `between` has room for each
+  // Summarises whole columns, where add(batch) takes a batch into `mine`. Under SPLIT, `between` has room for each
   // piece's summaries, and only launch 2 gets the answer.
   template <class Summary, class AddBatch>
   __device__ void over_columns(Summary (&mine)[VEC], Summary* between, AddBatch add) const {

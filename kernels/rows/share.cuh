@@ -30,10 +30,10 @@
 #define PEEL 0
 #endif
 #ifndef BOUNDS
-#define BOUNDS 1024
+#define BOUNDS 1024  // the most threads in a block, and perhaps the fewest blocks on an SM
 #endif
 #ifndef COLUMN
-#define COLUMN int
+#define COLUMN int  // wide enough for any place in a row
 #endif
 
 #if CLUSTER > 1
@@ -42,7 +42,28 @@
 #define ROW_KERNEL extern "C" __global__ void __launch_bounds__(BOUNDS)
 #endif
 
-constexpr int HELD = CHUNKS * VEC + PEEL;
+constexpr int SLOTS = CHUNKS * VEC + PEEL;
+
+// A thread's elements. Those of 16 bits take twice the registers once widened, so a thread with very many is CROWDED:
+// it keeps them narrow, and widens them again for each pass.
+constexpr bool CROWDED = sizeof(T) == 2 && CHUNKS * VEC > 32;
+
+struct Held {
+  Pack<T, VEC> packs[CHUNKS];
+  Pack<T, 1> loose;
+
+  __device__ REAL operator[](int slot) const { return slot < CHUNKS * VEC ? packs[slot / VEC][slot % VEC] : loose[0]; }
+
+  // Adds a zero that the compiler cannot see through. It would otherwise keep the last pass's wide values, and spill.
+  __device__ void next_pass() {
+    if constexpr (CROWDED) {
+      unsigned words[sizeof packs / 4];
+      memcpy(words, packs, sizeof packs);
+      UNROLLED for (unsigned& word : words) word += blockIdx.z;
+      memcpy(packs, words, sizeof packs);
+    }
+  }
+};
 
 // One of a thread's packs: N elements from a column, held from a slot on. It may lie past the row's end.
 template <int N>
@@ -117,15 +138,15 @@ struct Share {
 
   template <class Visit>
   __device__ void each(Visit visit) const {
-    UNROLLED for (int k = 0; k < CHUNKS; k++) visit(Part<VEC>{first + k * stride(), k * VEC, k * stride() < left});
-    if (PEEL) visit(Part<1>{loose, HELD - 1, has_loose});
+    UNROLLED for (int k = 0; k < CHUNKS; k++) visit(part(k));
+    if (PEEL) visit(loose_part());
   }
 
-  __device__ void load(const T* x, REAL (&values)[HELD], REAL outside = 0) const {
-    each([&](auto part) {
-      const auto pack = part.load(x + start, outside);
-      UNROLLED for (int i = 0; i < part.SIZE; i++) values[part.slot + i] = pack[i];
-    });
+  __device__ Held load(const T* x, REAL outside = 0) const {
+    Held held;
+    UNROLLED for (int k = 0; k < CHUNKS; k++) held.packs[k] = part(k).load(x + start, outside);
+    if (PEEL) held.loose = loose_part().load(x + start, outside);
+    return held;
   }
 
   // Writes value(slot) for each slot.
@@ -172,4 +193,6 @@ struct Share {
   bool has_loose;
 
   __device__ static int stride() { return (WIDE ? blockDim.x : LANES) * VEC; }
+  __device__ Part<VEC> part(int k) const { return {first + k * stride(), k * VEC, k * stride() < left}; }
+  __device__ Part<1> loose_part() const { return {loose, SLOTS - 1, has_loose}; }
 };

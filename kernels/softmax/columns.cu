@@ -4,14 +4,14 @@
 #include "rows/columns.cuh"
 #include "softmax/peak.cuh"
 
-extern "C" __global__ void __launch_bounds__(THREADS)
+COLUMN_KERNEL
     softmax_columns(const T* x, T* out, long long outer, long long length, long long inner, long long piece, Peak* between) {
   const Columns columns(outer, length, inner, piece);
   Pack<T, VEC> packs[BATCH];
   Peak peaks[VEC];
   UNROLLED for (Peak& peak : peaks) peak = {LOWEST, 0};
-  columns.over_columns(peaks, between, [&](long long top) {
-    columns.load(x, top, packs, MINUS_INFINITY);
+  columns.over_columns(peaks, between, [&](Batch batch) {
+    batch.load(x, packs, MINUS_INFINITY);
     UNROLLED for (int i = 0; i < VEC; i++) {
       Peak next = peaks[i];
       UNROLLED for (const auto& pack : packs) next.top = max(next.top, pack[i]);
@@ -24,8 +24,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 
   REAL scales[VEC];
   UNROLLED for (int i = 0; i < VEC; i++) scales[i] = 1 / peaks[i].sum;
-  columns.each([&](long long top) {
-    columns.load(x, top, packs);
-    columns.store(out, top, [&](int k, int i) { return exponential(packs[k][i] - peaks[i].top) * scales[i]; });
+  columns.each([&](Batch batch) {
+    batch.load(x, packs);
+    batch.store(out, [&](int k, int i) { return exponential(packs[k][i] - peaks[i].top) * scales[i]; });
   });
 }

@@ -4,17 +4,17 @@
 #include "rows/total.cuh"
 #include "sum/result.cuh"
 
-extern "C" __global__ void __launch_bounds__(THREADS)
+COLUMN_KERNEL
     sum_columns(const T* x, OUT* out, long long outer, long long length, long long inner, long long piece) {
   const Columns columns(outer, length, inner, piece);
   Total totals[VEC] = {};
-  columns.each([&](long long top) {
+  columns.each([&](Batch batch) {
     Pack<T, VEC> packs[BATCH];
-    columns.load(x, top, packs);
+    batch.load(x, packs);
     UNROLLED for (int i = 0; i < VEC; i++) {
-      REAL batch = 0;
-      UNROLLED for (const auto& pack : packs) batch += pack[i];
-      totals[i].sum += batch;
+      REAL sum = 0;
+      UNROLLED for (const auto& pack : packs) sum += pack[i];
+      totals[i].sum += sum;
     }
   });
   columns.over_piece(totals);

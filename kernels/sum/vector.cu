@@ -15,10 +15,14 @@
 ROW_KERNEL sum_vector(const T* x, OUT* out, long long rows, long long width, unsigned pieces) {
   // Following x's own alignment would make the order of the additions, and so the rounding, depend on its address.
   const Share share(nullptr, rows, width, pieces);
-  REAL values[HELD];
-  share.load(x, values);
+  const Held values = share.load(x);
   Total mine = {0};
-  UNROLLED for (REAL value : values) mine.sum += value;
-  const Total piece = share.over_piece(mine);
-  if (share.leads) out[share.row * share.pieces + share.piece] = (OUT)piece.sum;
+  UNROLLED for (int slot = 0; slot < SLOTS; slot++) mine.sum += values[slot];
+  if (SPLIT) {
+    const Total piece = share.over_piece(mine);
+    if (share.leads) out[share.row * pieces + share.piece] = (OUT)piece.sum;
+  } else {
+    const Total row = share.over_row<Total>(mine, nullptr);
+    if (share.leads && share.piece == 0) out[share.row] = (OUT)row.sum;
+  }
 }

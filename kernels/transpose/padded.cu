@@ -6,7 +6,5 @@
 #include "transpose/shared.cuh"
 
 extern "C" __global__ void __launch_bounds__(THREADS) transpose_padded(MATRICES) {
-  // A bank is four bytes wide. Rows narrower than that share banks as it is.
-  constexpr int BANK = sizeof(WORD) < 4 ? 4 / sizeof(WORD) : 1;
-  through_shared<(TILE_COLUMNS > BANK ? BANK : 0)>(PASS_MATRICES);
+  through_shared<padded(TILE_COLUMNS)>(PASS_MATRICES);
 }

@@ -10,15 +10,17 @@
 constexpr int THREADS = 256;
 
 // The part of a matrix that a block moves: where it starts in each array, and how much of it is inside.
-template <int HEIGHT, int WIDTH>
+template <int HEIGHT, int WIDTH, int ADVANCE = HEIGHT>
 struct Tile {
   const WORD* from;
   WORD* to;
   int height, width;
+  bool topmost;
 
   __device__ Tile(MATRICES) {
-    const unsigned down = (rows + HEIGHT - 1ull) / HEIGHT;
-    const long long top = (long long)(blockIdx.x % down) * HEIGHT, left = (long long)(blockIdx.x / down) * WIDTH;
+    const unsigned down = (rows + ADVANCE - 1ull) / ADVANCE;
+    const long long top = (long long)(blockIdx.x % down) * ADVANCE, left = (long long)(blockIdx.x / down) * WIDTH;
+    topmost = top == 0;
     from = x + blockIdx.y * x_step + top * x_pitch + left;
     to = out + blockIdx.y * out_step + left * out_pitch + top;
     height = min(rows - top, (long long)HEIGHT), width = min(columns - left, (long long)WIDTH);

@@ -5,4 +5,6 @@
 
 #include "transpose/shared.cuh"
 
-extern "C" __global__ void __launch_bounds__(THREADS) transpose_tiled(MATRICES) { through_shared<0>(PASS_MATRICES); }
+extern "C" __global__ void __launch_bounds__(THREADS) transpose_tiled(MATRICES) {
+  through_shared<TILE_COLUMNS>(PASS_MATRICES);
+}

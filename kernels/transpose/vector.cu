@@ -2,7 +2,7 @@
 // in registers, so that shared memory only has to reorder whole packs.
 //
 // The sides, pitches and addresses are multiples of VEC elements, which is 4 as the macros stand. Other matrices take
-// padded.cu. Launch it with block=256, and a block for each tile of 16 * VEC rows and columns.
+// padded.cu or ragged.cu. Launch it with block=256, and a block for each tile of 16 * VEC rows and columns.
 
 #include "transpose/tile.cuh"
 

@@ -2,24 +2,27 @@
 
 import math
 
+import pytest
 import torch
 
 FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 PLAIN = ["naive", "coalesced", "shuffle"]
 # One for each team: a thread, part of a warp, a warp, a block, a cluster, and blocks in two launches.
-WIDTHS = [1, 2, 3, 10, 31, 64, 127, 129, 768, 1001, 4096, 4099, 20_001, 50_257, 65_536, 1_000_003]
-FEW_WIDTHS = [7, 256, 4099, 50_257, 300_000]
+WIDTHS = [1, 3, 10, 64, 127, 512, 1001, 4096, 4099, 50_257, 300_000]
+# Many wide rows take twice as many elements in each thread.
+MANY = [(torch.float16, (100, 50_257)), (torch.bfloat16, (30, 131_072)), (torch.float32, (100, 50_257))]
 # Along axis 1: short columns, narrow ones, odd ones, and some long enough to be cut into pieces.
-COLUMNS = [(3, 5, 8), (700, 3, 2), (2, 100, 33), (1, 3000, 520), (2, 40_001, 3), (1, 1, 9), (2, 777, 4)]
+COLUMNS = [(3, 5, 8), (700, 3, 2), (2, 100, 33), (1, 3000, 520), (2, 40_001, 3), (1, 1, 9), (2, 777, 4), (2, 4096, 131)]
 
 _BAND, _POISON = 64, 77
 
 
-def cases(widths=WIDTHS):
-    """Every width in float32, and a few in each other type, since on a GPU each pair is another compilation."""
-    return [(torch.float32, width) for width in widths] + [
-        (dtype, width) for dtype in FLOATS if dtype != torch.float32 for width in FEW_WIDTHS
-    ]
+def cases():
+    """Every team in float32, and a few in other types, since on a GPU each pair is another compilation."""
+    others = [(torch.float16, 4099), (torch.float16, 600_001), (torch.bfloat16, 256), (torch.float64, 4099)]
+    few = [(dtype, (rows_for(width), width)) for dtype, width in [(torch.float32, each) for each in WIDTHS] + others]
+    on_gpu = [pytest.param("cuda", *case, marks=pytest.mark.gpu) for case in few + MANY]
+    return [("cpu", *case) for case in few] + on_gpu
 
 
 def rows_for(width):

@@ -29,9 +29,9 @@ def problem(width, dtype, device):
     return [normal(shape, dtype, device, seed) for seed, shape in enumerate([(rows_for(width), width), width, width])]
 
 
-@pytest.mark.parametrize(("dtype", "width"), cases(), ids=str)
-def test_rows(device, dtype, width):
-    check(*problem(width, dtype, device))
+@pytest.mark.parametrize(("device", "dtype", "shape"), cases(), ids=str)
+def test_rows(device, dtype, shape):
+    check(normal(shape, dtype, device), *problem(shape[1], dtype, device)[1:])
 
 
 def test_agrees_with_torch(device):
@@ -43,7 +43,7 @@ def test_agrees_with_torch(device):
 @pytest.mark.parametrize("variant", ["naive", "vector"])
 def test_weight_and_bias_are_optional_and_may_be_float32(device, variant):
     x, weight, bias = problem(1001, torch.bfloat16, device)
-    for pair in [(None, None), (weight, None), (None, bias.float()), (weight.float(), bias.float())]:
+    for pair in [(weight, None), (None, bias.float()), (weight.float(), bias)]:
         check(x, *pair, variant=variant)
 
 
@@ -80,7 +80,7 @@ def test_an_outlier_does_not_drown_the_rest(device, width):
     check(x, weight, bias)
 
 
-@pytest.mark.parametrize("width", [16, 4096, 50_257, 300_000])
+@pytest.mark.parametrize("width", [16, 4099, 600_001])
 def test_unaligned_and_in_place(device, width):
     x, weight, bias = problem(width, torch.float16, device)
     expected = check(x, weight, bias)

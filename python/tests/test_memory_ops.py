@@ -91,7 +91,7 @@ def test_a_tensor_that_needs_a_gradient_is_refused(name):
 def test_any_small_problem(device, name, shape, by):
     # On a GPU each width and alignment may be another compilation.
     if device != "cpu":
-        shape[-1], by = shape[-1] % 2 * 65 + 4, by % 2
+        shape[1:], by = [shape[1] % 2 * 65 + 4], 0
     x = shifted(normal(shape, torch.float32, device), by)
     assert_right(name, OPS[name][0](x, device=device), x)
 
@@ -114,7 +114,7 @@ def test_a_graph_captures_every_op_with_its_workspace():
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("shape", [(2**19 + 8, 4096), (2**27 + 64, 16), (2**11 + 1, 2**20)], ids=str)
+@pytest.mark.parametrize("shape", [(2**19 + 8, 4096), (2**26 + 64, 32), (2**11 + 1, 2**20)], ids=str)
 def test_more_than_2_to_the_31_elements(shape):
     x = torch.zeros(shape, dtype=torch.float16, device="cuda")
     x[-1] = last = (2 * normal(shape[1], x.dtype, "cuda")).round()
@@ -162,14 +162,14 @@ def test_each_rung_launches_as_its_source_says():
 
 def every_kernel():
     """On gogpu's own arrays, which the sanitizer's child allocates to the byte."""
-    for shape in [(9, 3), (5, 1001), (3, 4099), (2, 50_257), (2, 300_001), (1100, 36)]:
+    for shape in [(9, 3), (5, 1001), (32, 70_001), (1, 300_001), (1100, 36)]:
         x, weight = (gogpu.zeros(math.prod(each) + 1, "float16")[1:].reshape(each) for each in (shape, shape[1:]))
         for variant in gogpu.variants("softmax")[0 if shape[1] == 1001 else -1 :]:
             gogpu.layer_norm(x, weight, weight, variant=variant)
             for axis in (0, 1):
                 gogpu.softmax(x, axis, variant=variant)
                 gogpu.sum(x, axis, variant=variant)
-        if shape[1] in (4099, 36):
+        if shape[1] == 36:
             softmax_backward(x, x, 0), softmax_backward(x, x, 1), layer_norm_backward(x, x, weight)
     for shape in [(136, 200), (5, 1001)]:
         x = gogpu.zeros(shape)
@@ -177,6 +177,7 @@ def every_kernel():
             gogpu.transpose(x, variant=variant)
         for variant in gogpu.variants("copy"):
             gogpu.copy(x[1:], variant=variant), gogpu.axpy(2, x[1:], x[:-1], variant=variant)
+    gogpu.transpose(gogpu.zeros((1451, 1449)))
     gogpu.synchronize()
 
 

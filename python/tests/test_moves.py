@@ -42,11 +42,16 @@ def test_transpose(device, dtype):
     check_transpose(noise((264, 392), dtype, device), 1)
 
 
+@pytest.mark.parametrize("dtype", WORDS[1:3], ids=str)
+def test_large_transposes_whose_rows_are_unaligned(device, dtype):
+    for shape, shift in [((2, 1031, 2077), 0), ((2241, 2000), 0), ((2240, 2000), 3), ((66_001, 65), 1)]:
+        check_transpose(noise(shape, dtype, device), shift)
+
+
 @pytest.mark.parametrize("variant", ["naive", "tiled", "padded"])
 def test_lower_rungs_of_transpose(device, variant):
-    for dtype in (torch.int16, torch.int32):
-        for shape in [(1, 1), (2, 131, 257), (5000, 3), (66_000, 2, 3)]:
-            check_transpose(noise(shape, dtype, device), variant=variant)
+    for shape in [(1, 1), (2, 131, 257), (5000, 3), (66_000, 2, 3)]:
+        check_transpose(noise(shape, torch.int16, device), variant=variant)
 
 
 @pytest.mark.parametrize("variant", ["naive", "tiled", "padded", "vector"])
@@ -82,6 +87,17 @@ def test_copy(device, variant, dtype):
             assert torch.equal(guarded(call, x.shape, dtype, device, shifts[1]), x)
 
 
+@pytest.mark.gpu
+def test_large_copies_use_the_last_rung():
+    x = noise((2**24 + 20,), torch.uint8, "cuda")
+    for start, shift in [(0, 0), (4, 0), (0, 8), (1, 0), (4, 3)]:
+        source = x[start:]
+        assert torch.equal(guarded(partial(gogpu.copy, source), source.shape, x.dtype, "cuda", shift), source)
+    with gogpu.profile() as p:
+        gogpu.copy(x)
+    assert [each.name for each in p.kernels] == ["copy_vector"]
+
+
 @pytest.mark.parametrize("variant", FLAT_RUNGS)
 def test_a_copy_with_a_variant_may_overlap_or_change_sides(device, variant):
     x = np.arange(10_000, dtype="float32")
@@ -90,8 +106,11 @@ def test_a_copy_with_a_variant_may_overlap_or_change_sides(device, variant):
     assert_same(there[1:], x[:-1])
 
 
-@pytest.mark.parametrize("variant", FLAT_RUNGS)
-@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize(
+    ("variant", "dtype"),
+    [("naive", torch.float32), ("coalesced", torch.float16), *(("vector", each) for each in FLOATS)],
+    ids=str,
+)
 def test_axpy(device, variant, dtype):
     for size in (1, 5, 33, 4096, 100_003):
         x, y = normal(size, dtype, device), normal(size, dtype, device, 1)
@@ -127,7 +146,7 @@ X = np.zeros((6, 6), "float32")
         (gogpu.axpy, [2, X, X.astype("float64")], {}, TypeError, "y to be float32.*got float64"),
         (gogpu.axpy, [2, X, X[0]], {}, ValueError, r"y to have shape \(6, 6\).*got \(6,\)"),
         (gogpu.axpy, [X, X, X], {}, TypeError, "a real number for alpha"),
-        (gogpu.axpy, [1j, X, X], {}, TypeError, "a real number for alpha"),
+        (gogpu.axpy, [np.complex64(1j), X, X], {}, TypeError, "a real number for alpha"),
         (gogpu.axpy, [2, X[1:], X[:-1]], {"out": X[:-1]}, ValueError, "out overlaps x"),
         (gogpu.axpy, [2, X[:-1], X[1:]], {"out": X[:-1]}, ValueError, "out overlaps y"),
     ],

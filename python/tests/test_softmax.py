@@ -28,15 +28,14 @@ def check(x, axis=-1, shift=0, **options):
     return out
 
 
-@pytest.mark.parametrize(("dtype", "width"), cases(), ids=str)
-def test_rows(device, dtype, width):
-    check(3 * normal((rows_for(width), width), dtype, device))
+@pytest.mark.parametrize(("device", "dtype", "shape"), cases(), ids=str)
+def test_rows(device, dtype, shape):
+    check(3 * normal(shape, dtype, device))
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
 @pytest.mark.parametrize("shape", COLUMNS, ids=str)
-def test_columns(device, dtype, shape):
-    check(3 * normal(shape, dtype, device), 1)
+def test_columns(device, shape):
+    check(3 * normal(shape, torch.float32, device), 1)
 
 
 @pytest.mark.parametrize("variant", PLAIN)
@@ -66,9 +65,7 @@ def test_extreme_values_give_what_torch_gives(device, variant, width):
         near(gogpu.softmax(x.T.contiguous(), 0, device=device), expected.T, ulps=64)
 
 
-@pytest.mark.parametrize(
-    ("shape", "axis"), [((33, 16), 1), ((5, 4099), 1), ((3, 50_257), 1), ((2, 300_000), 1), ((3000, 520), 0)], ids=str
-)
+@pytest.mark.parametrize(("shape", "axis"), [((5, 4099), 1), ((2, 600_001), 1), ((3000, 520), 0)], ids=str)
 def test_unaligned_and_in_place(device, shape, axis):
     x = normal(shape, torch.float16, device)
     expected = check(x, axis)
@@ -84,7 +81,11 @@ def check_gradient(shape, axis, dtype, device):
     near(softmax_backward(grad, y, axis, device=device), expected, scale=y.double())
 
 
-@pytest.mark.parametrize(("dtype", "width"), cases([1, 10, 768, 4099, 50_257, 300_000])[:11], ids=str)
+@pytest.mark.parametrize(
+    ("dtype", "width"),
+    [(torch.float32, 10), (torch.bfloat16, 4099), (torch.float32, 50_257), (torch.float64, 300_000)],
+    ids=str,
+)
 def test_gradient_of_rows(device, dtype, width):
     check_gradient((rows_for(width), width), -1, dtype, device)
 

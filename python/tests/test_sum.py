@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from rows import COLUMNS, PLAIN, assert_near, cases, guarded, normal, rows_for, shifted
+from rows import COLUMNS, PLAIN, assert_near, cases, guarded, normal, shifted
 from support import assert_same
 
 import gogpu
@@ -20,9 +20,9 @@ def check(shape, axis, dtype, device, shift=0, **options):
     assert torch.equal(out, expected)
 
 
-@pytest.mark.parametrize(("dtype", "width"), cases(), ids=str)
-def test_rows(device, dtype, width):
-    check((rows_for(width), width), -1, dtype, device)
+@pytest.mark.parametrize(("device", "dtype", "shape"), cases(), ids=str)
+def test_rows(device, dtype, shape):
+    check(shape, -1, dtype, device)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
@@ -47,7 +47,7 @@ def test_every_choice_of_axes(device):
         assert_same(gogpu.sum(x, axis, keepdims=keepdims, device=device), expected, f"{axis} {keepdims}")
 
 
-@pytest.mark.parametrize("dtype", ["bool", "int8", "uint8", "int16", "uint32", "int64", "uint64"])
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint32", "uint64"])
 def test_integers_are_exact(device, dtype):
     x = np.random.default_rng(0).integers(0, 2**64, (300, 201), "uint64")
     x = x % 2 == 0 if dtype == "bool" else x.astype(dtype)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import operator
 from typing import Any
 
+import numpy as np
+
 from gogpu._interop import describe, is_array, is_tensor
 
 
@@ -16,7 +18,7 @@ def shape_and_type(op: str, x: Any) -> tuple[tuple[int, ...], Any]:
 
 def number(op: str, name: str, value: Any) -> float:
     # Reading an array would wait for its device, and drop its gradient.
-    if is_array(value) or isinstance(value, complex) or not hasattr(value, "__float__"):
+    if is_array(value) or isinstance(value, (complex, np.complexfloating)) or not hasattr(value, "__float__"):
         raise TypeError(f"{op}: expected a real number for {name}, got an object of type {type(value).__name__}")
     return float(value)
 
