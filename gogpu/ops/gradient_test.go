@@ -43,7 +43,7 @@ func TestRefusedGradients(t *testing.T) {
 	r, zero := dispatch.Request{Device: tensor.Host, StreamDevice: dispatch.Auto}, Conv2dOptions{Border: "zero"}
 	grad, x, weight := operand("grad", tensor.Float32, 8, 8), operand("x", tensor.Float32, 8, 8), operand("weight", tensor.Float32, 3, 3)
 	_, err := PlanConv2dBackwardX(r, grad, weight, grad, zero)
-	testkit.Fails(t, err, fault.Value, "out overlaps grad")
+	testkit.Fails(t, err, fault.Value, "overlaps grad")
 	_, err = PlanConv2dBackwardX(r, operand("grad", tensor.Uint8, 8, 8), weight, x, zero)
 	testkit.Fails(t, err, fault.Type, "got uint8")
 	_, err = PlanConv2dBackwardWeight(r, grad, operand("x", tensor.Float32, 8, 9), weight, zero)

@@ -110,7 +110,7 @@ class Op:
             values = form.take((Tensor, *_KINDS))
             kinds = [next((kind for of, kind in _KINDS.items() if isinstance(x, of)), "Tensor") for x in values]
             if (key := (form.key(), *kinds)) not in self._registered:
-                self._registered[key] = form, _register(f"{self.key}_{uuid.uuid4().hex[:4]}", form, kinds)
+                self._registered[key] = form, _register(f"{self.key}_{len(self._registered)}", form, kinds)
             form, call = self._registered[key]
             results = call(*values)
         return results[0] if form.single and len(results) == 1 else tuple(results)
