@@ -4,6 +4,7 @@
 #   make test                run the Go and Python tests; PYTEST_ARGS='-m "not packaging"' saves the slow ones
 #   make test-gpu            the same, but a missing GPU fails instead of skipping
 #   make lint                run the formatters' checks, the linters and mypy
+#   make notebooks [LABS=…]  run the labs on the GPU, and save their outputs
 #   make wheel               leave a wheel in dist/
 #   make module              rebuild the compiled core in place
 
@@ -17,7 +18,7 @@ TOOLCHAIN := $(BIN)/python pybind/gen/toolchain.py
 # Outside the checkout, so that every clone shares one build of it.
 GOLANGCI := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gogpu-build/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 
-.PHONY: module demo test test-gpu lint wheel clean
+.PHONY: module demo test test-gpu lint notebooks wheel clean
 # Two pips must not write to one environment at once.
 .NOTPARALLEL:
 
@@ -42,6 +43,9 @@ lint: module $(VENV)/lint.stamp $(GOLANGCI)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+
+notebooks: module $(VENV)/test.stamp
+	$(BIN)/python notebooks/run.py $(LABS)
 
 wheel: $(VENV)/build.stamp
 	rm -f dist/gogpu-*.whl
