@@ -21,7 +21,11 @@ func copyRung(name string) *Builtin[CopyKey] {
 }
 
 // The rungs of copy's ladder.
-var CopyNaive, CopyCoalesced, CopyVector = copyRung("naive"), copyRung("coalesced"), copyRung("vector")
+var (
+	CopyNaive     = copyRung("naive")
+	CopyCoalesced = copyRung("coalesced")
+	CopyVector    = copyRung("vector")
+)
 
 // PackBytes is the widest load or store.
 const PackBytes = 16

@@ -38,9 +38,11 @@ func transposeRung(name string) *Builtin[TransposeKey] {
 
 // The rungs of transpose's ladder. They are here because every op's copies of transposed views use them.
 var (
-	TransposeNaive, TransposeTiled   = transposeRung("naive"), transposeRung("tiled")
-	TransposePadded, TransposeVector = transposeRung("padded"), transposeRung("vector")
-	transposeRagged                  = transposeRung("ragged")
+	TransposeNaive  = transposeRung("naive")
+	TransposeTiled  = transposeRung("tiled")
+	TransposePadded = transposeRung("padded")
+	TransposeVector = transposeRung("vector")
+	transposeRagged = transposeRung("ragged")
 )
 
 // PowerOfTwo rounds n >= 1 up to one.
