@@ -245,6 +245,9 @@ def test_demo_on_tiny_photos_with_odd_names(cli, side, name):
         (Image.fromarray(GREY), "grey.png", GREY[..., None]),
         (Image.fromarray(GREY > 127), "bits.png", (GREY > 127)[..., None] * 255),
         (Image.fromarray(GREY.astype(np.uint16) * 257), "deep.png", GREY[..., None]),
+        (Image.fromarray(GREY / np.float32(255)), "float.tif", GREY[..., None]),
+        (Image.fromarray(GREY), "grey.gif", GREY[..., None]),
+        (Image.fromarray(RGB), "plain.ppm", RGB),
         (Image.fromarray(RGB).convert("CMYK"), "cmyk.tif", RGB),
         (Image.new("RGB", (4, 4), (9, 99, 199)).quantize(), "palette.png", (9, 99, 199)),
         (Image.new("RGBA", (4, 4), (0, 0, 0, 0)), "clear.png", 255),
@@ -252,7 +255,7 @@ def test_demo_on_tiny_photos_with_odd_names(cli, side, name):
     ],
 )
 def test_photos_keep_their_colours(tmp_path, image, name, expected):
-    image.save(tmp_path / name, "TIFF" if name.endswith("tif") else "PNG")
+    image.save(tmp_path / name, "PNG" if name == "png.jpg" else None)
     pixels = read_photo(tmp_path / name)
     assert (pixels.shape, pixels.dtype) == ((image.height, image.width, 3), np.uint8)
     assert (pixels == expected).all()
@@ -271,9 +274,9 @@ def test_photos_are_upright(tmp_path, orientation, turns):
     ("content", "words"),
     [
         pytest.param(b"", "empty", id="empty"),
-        pytest.param(b"name,price\n", "expected JPEG, PNG", id="text"),
-        pytest.param(encoded(noise(96, 160), "JPEG")[:2000], "truncated", id="truncated JPEG"),
-        pytest.param(png(RGB)[:500], "truncated", id="truncated PNG"),
+        pytest.param(b"name,price\n", "not an image", id="text"),
+        pytest.param(encoded(noise(96, 160), "JPEG")[:2000], "damaged", id="truncated JPEG"),
+        pytest.param(png(RGB)[:500], "damaged", id="truncated PNG"),
         pytest.param(png(RGB, size=(10_000, 10_000)), "64,000,000 pixels", id="large"),
         pytest.param(png(RGB, size=(1_000_000, 1_000_000)), "64,000,000 pixels", id="huge"),
     ],
@@ -282,6 +285,14 @@ def test_unreadable_photos(cli, tmp_path, content, words):
     (tmp_path / "bad.jpg").write_bytes(content)
     assert_refused(cli("demo", "bad.jpg"), words)
     assert os.listdir() == ["bad.jpg"]
+
+
+def test_the_limit_on_a_photo_can_be_raised(cli, photo, monkeypatch):
+    pixels = RGB.size // 3
+    assert_refused(cli("demo", photo, "--max-pixels", str(pixels - 1)), "--max-pixels")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 1)
+    assert np.array_equal(read_photo(photo, pixels), RGB)
+    assert Image.MAX_IMAGE_PIXELS == 1
 
 
 @pytest.mark.parametrize(("path", "words"), [("no\nsuch.jpg", "No such file"), (".", "folder")])

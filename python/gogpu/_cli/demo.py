@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         type=Path,
         metavar="PHOTO",
-        help="a JPEG, PNG, TIFF, WebP or BMP file (default: matplotlib's sample photo)",
+        help="any picture that Pillow reads (default: matplotlib's sample photo)",
     )
     parser.add_argument(
         "-o", "--out", type=Path, default="gogpu-demo.png", help="where the picture goes (default: %(default)s)"
