@@ -255,3 +255,17 @@ def test_pngsuite():
         padded = np.dstack([pixels, np.full_like(pixels, np.iinfo(pixels.dtype).max)])
         order = {1: [0, 0, 0, 1], 2: [0, 0, 0, 1], 3: [0, 1, 2, 3], 4: [0, 1, 2, 3]}[pixels.shape[2]]
         assert padded[..., order].ravel().tolist() == expected, path.name
+
+
+@pytest.mark.parametrize("compression", ["raw", "packbits", "tiff_lzw"])
+def test_a_predictor_counts_only_with_the_compressions_that_have_one(compression):
+    file = encoded(RGB, "TIFF", compression=compression, tiffinfo={317: 2})
+    assert_same(by_pillow(file), RGB)
+    assert_same(read(file), RGB)
+
+
+def test_a_download_that_stopped_in_a_file_of_zeros():
+    whole = encoded(noise(96, 160), "JPEG", quality=100)
+    with pytest.raises(ValueError, match="truncated"):
+        read(whole[: len(whole) // 2].ljust(len(whole), b"\0"))
+    assert_same(read(whole + bytes(4096)), read(whole))

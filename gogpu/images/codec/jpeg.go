@@ -136,7 +136,8 @@ func readFrame(segment []byte, h *Header) error {
 func decodeJPEG(ctx context.Context, data []byte, h Header) (rows, error) {
 	j := h.JPEG
 	// One scan that lacks only the end marker is whole, which decoding it shows. Of several, the last may be missing.
-	if j.Truncated && !j.oneScan {
+	// Zeros where a download stopped would decode too, as noise.
+	if j.Truncated && (!j.oneScan || bytes.HasSuffix(data, make([]byte, 64))) {
 		return nil, io.ErrUnexpectedEOF
 	}
 	if j.Truncated || !j.tables {

@@ -32,6 +32,7 @@ type tiffImage struct {
 	samples, planes      int  // in a pixel of one plane, and in the file
 	alpha                int  // the kind, or 0
 	inverted             bool // as x/image gives the samples, 0 is white
+	predictor            int
 }
 
 func readTIFF(data []byte) (t tiffImage, err error) {
@@ -45,6 +46,9 @@ func readTIFF(data []byte) (t tiffImage, err error) {
 	}
 	t.colours = map[int]int{whiteIsZero: 1, blackIsZero: 1, photometricRGB: 3, photometricPalette: 1, photometricCMYK: 4}[t.photometric]
 	compression := d.first(tagCompression, uncompressed)
+	if compression == lzw || compression == zip || compression == oldZip { // libtiff ignores the tag with any other
+		t.predictor = d.first(tagPredictor, 1)
+	}
 	switch {
 	case compression == 6 || compression == 7:
 		return t, unsupported("JPEG compression")
@@ -58,7 +62,7 @@ func readTIFF(data []byte) (t tiffImage, err error) {
 		return t, unsupported(fmt.Sprintf("photometric interpretation %d", t.photometric))
 	case t.samples < t.colours || t.samples > t.colours+1 || t.colours == 4 && t.samples > 4:
 		return t, unsupported(fmt.Sprintf("%d samples in a pixel of %d colours", t.samples, t.colours))
-	case d.first(tagPredictor, 1) > 2 || d.first(tagPredictor, 1) == 2 && t.bits < 8:
+	case t.predictor > 2 || t.predictor == 2 && t.bits < 8:
 		return t, unsupported("its predictor")
 	case d.first(tagFillOrder, 1) != 1 && compression != group3 && compression != group4:
 		return t, unsupported("reversed bits")
@@ -160,7 +164,7 @@ func (t tiffImage) unpack(src []byte, dst []uint16) {
 			dst[i] = uint16(src[i*t.bits/8]<<(i*t.bits%8)) >> (8 - t.bits)
 		}
 	}
-	if t.first(tagPredictor, 1) == 2 {
+	if t.predictor == 2 {
 		top := uint16(1<<t.bits - 1)
 		for tile := range slices.Chunk(dst, t.first(tagTileWidth, t.width)*t.samples) {
 			for i := t.samples; i < len(tile); i++ {
