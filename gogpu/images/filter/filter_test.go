@@ -42,7 +42,7 @@ func TestOneMatrixTypedInManyWays(t *testing.T) {
 		"float k[2][3] = {{1.f, -0.5f, 2.f}, {0.25f, 0, -3}};", "K = [1 -0.5 2 % top\n0.25 0 -3];",
 		"kernel = np.array([[1, -0.5, 2],\n [0.25, 0, -3]], dtype=np.float32)", "np.array([[1,-0.5,2],[0.25,0,-3]], np.float32)",
 		"tensor([[[[1, -0.5, 2], [0.25, 0, -3]]]], device='cuda:0', requires_grad=True)",
-		"# a title, 2 × 3\n1 -1/2 2 // top\n1 / 4 0 -3", "2 3\n1 -0.5 2\n0.25 0 -3",
+		"# a title, 2 × 3\n1 -1/2 2 // top\n1/4 0 -3", "[[1, -1 / 2, 2], [1 / 4, 0, -3]]", "2 3\n1 -0.5 2\n0.25 0 -3",
 		"[4 -2 8; 1 0 -12] / 4", "1/4 * [[4, -2, 8], [1, 0, -12]]", "(1/4) × [4 -2 8; 1 0 -12]", "np.array([[4,-2,8],[1,0,-12]]) * 0.25",
 	} {
 		if f, err := Parse([]byte(text)); err != nil || !same(f, 2, 1, -0.5, 2, 0.25, 0, -3) {
@@ -66,6 +66,7 @@ func TestBadFiltersSayWhy(t *testing.T) {
 	for spec, words := range map[string]string{
 		"1 2 3\n\n4 5": "line 3: row 2 has a length of 2", "1,,2": "a number is missing", "1 x 2": `line 1: expected a number, got "x"`,
 		"Blur 3\n1 2": "with #", "1 nan": "expected a number", "1 1e39": "finite float32", "1/0": "divides by zero", "[[1 2] [3 4]": "pair up",
+		"1 2 1; 2 4 2; 1 2 1 / 16": "unclear", "1 2 / 3 4": "unclear", "[1 2]/2/2": "divided twice", "[1 2 1]'": "transposed",
 		"[[[1]], [[2]]]": "several matrices", "[1 2] 3 [4 5]": "outside", "0,25\n0,5\n0,25": "one number or two", "# 1": "no numbers", "1,2\n#DIV/0!,4": `line 2: expected a number, got "#DIV/0!"`,
 		"1,2,1 2,4,2": "expected a number", "1 - 2": `got "-"`, strings.Repeat("1 ", 300): "31×31, got the shape (1, 300)",
 		"sharpn": "box, gaussian, sharpen", "blur3.txt": "a file that exists", "box5": "a filter's name", "": "a filter's name", ".": "is a directory",

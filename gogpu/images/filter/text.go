@@ -84,6 +84,9 @@ var (
 	factor     = regexp.MustCompile(`^\s*(?:(` + scalar + `)[ \t]*\*?|\[(` + scalar + `)\][ \t]*\*)\s*\[`)
 	divisor    = regexp.MustCompile(`\][ \t]*([/*])[ \t]*(` + scalar + `)[\s;]*$`)
 	slash      = regexp.MustCompile(` */ *`)
+	// Without brackets, a slash that stands apart may end a row, or divide the whole matrix.
+	looseSlash = regexp.MustCompile(`[ \t]/|/[ \t]`)
+	transposed = regexp.MustCompile(`^[^"]*\]\.?"`)
 	innerGroup = regexp.MustCompile(`\[[^\[\]]*\]`)
 )
 
@@ -110,10 +113,18 @@ func Parse(data []byte) (Filter, error) {
 		if err != nil {
 			return Filter{}, err
 		}
-		if m[1] == "/" {
+		if top, bottom, isFraction := strings.Cut(m[2], "/"); m[1] == "/" && isFraction {
+			return Filter{}, fmt.Errorf("it is divided twice, by %s and by %s: divide it once", top, bottom)
+		} else if m[1] == "/" {
 			by = 1 / by
 		}
 		scale, text = scale*by, strings.TrimSuffix(text, m[0])+"]"
+	}
+	if looseSlash.MatchString(text) && !strings.Contains(text, "[") {
+		return Filter{}, errors.New("a slash with a space beside it is unclear: write a fraction as 1/4, a divisor as [1 2 1] / 4, and end rows with semicolons")
+	}
+	if transposed.MatchString(text) {
+		return Filter{}, errors.New("it cannot be transposed: write a column as [1; 2; 1]")
 	}
 	rows, err := splitRows(slash.ReplaceAllString(text, "/"))
 	if err != nil {
