@@ -32,7 +32,7 @@ func OpenImage(hexPath string, data *Value, maxPixels int64) (Handle, Pending) {
 	}
 	return later(func(context.Context) (f imageFile, err error) {
 		if f.data = given; hexPath != "" {
-			if f.data, err = files.Read(unhex(hexPath), nil); err != nil {
+			if f.data, err = files.Read(unhex(hexPath)); err != nil {
 				return f, err
 			}
 		}

@@ -239,6 +239,41 @@ def test_resuming_does_only_what_is_left(device, tmp_path):
     assert convolve(folder, WEIGHT, **options).wait().skipped == 5
 
 
+@pytest.mark.parametrize("resume", [False, True])
+@pytest.mark.parametrize("kind", ["JPEG", "BMP", "TIFF"])
+def test_an_image_put_in_an_outputs_place_is_kept(tmp_path, kind, resume):
+    name, options = f"a.{kind}", {"out_dir": tmp_path / "out", "devices": "cpu", "resume": resume}
+    folder = fill(tmp_path / "in", {name: encoded(scene(), kind)})
+    mine = {name: encoded(noise(45, 67), kind, compression="jpeg" if kind == "TIFF" else None)}
+    assert convolve(folder, WEIGHT, **options).wait().ok
+    written = contents(tmp_path / "out")
+    fill(tmp_path / "out", mine)
+    with pytest.raises(ValueError, match="edited or replaced"):
+        convolve(folder, WEIGHT, **options)
+    assert contents(tmp_path / "out") == mine
+    assert convolve(folder, WEIGHT, **options, overwrite=True).wait().images == 1
+    for length in (0, 40, len(written[name]) // 2):  # what a power cut leaves
+        fill(tmp_path / "out", {name: written[name][:length]})
+        assert convolve(folder, WEIGHT, **options).wait().images == 1
+        assert contents(tmp_path / "out") == written
+
+
+def test_resuming_keeps_the_result_of_another_input_of_the_same_name(tmp_path):
+    fill(tmp_path, {"monday/a.png": png(noise()), "tuesday/a.png": png(noise(seed=1))})
+    options = {"out_dir": tmp_path / "out", "devices": "cpu", "resume": True}
+    assert convolve(tmp_path / "monday", WEIGHT, **options).wait().ok
+    with pytest.raises(ValueError, match=r"result of another input, .*monday"):
+        convolve(tmp_path / "tuesday", WEIGHT, **options)
+    assert convolve((tmp_path / "monday").rename(tmp_path / "moved"), WEIGHT, **options).wait().ok
+    assert_same(read(tmp_path / "out/a.png"), filtered(noise()))
+
+
+def test_an_item_with_its_file_pickles():
+    [item] = convolve(JPEG, WEIGHT, devices="cpu", encode=True)
+    copy = pickle.loads(pickle.dumps(item))
+    assert (copy.data, type(copy.data), copy.index) == (item.data, memoryview, 0)
+
+
 def test_the_report(device, tmp_path, capsys):
     files = {"a.jpg": JPEG, "b.png": png(noise()), "<b>$x$.png": b"", "c.gif": b"", "d.GIF": b""}
     folder = fill(tmp_path / "in", files)
@@ -268,6 +303,7 @@ def test_the_report(device, tmp_path, capsys):
         ({"sources": "absent"}, FileNotFoundError, "absent"),
         ({"sources": "notes"}, ValueError, r"found no images in notes\. .* 1 \.txt"),
         ({"sources": noise()}, TypeError, "gogpu.conv2d filters pixels"),
+        ({"sources": io.BytesIO(JPEG)}, TypeError, "got BytesIO"),
         ({"sources": [JPEG, 3]}, TypeError, "got int"),
         ({"weight": "sharpn"}, ValueError, "sharpen"),
         ({"weight": [[1, np.nan]]}, ValueError, "finite"),

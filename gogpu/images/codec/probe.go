@@ -110,6 +110,9 @@ func unrecognised(data []byte) error {
 	return fault.Value.Errorf("expected %s, got a file that starts with %+q", formatNames, data[:min(len(data), 8)])
 }
 
+// ErrTruncated is in the chain of the error for a file that ends too soon.
+var ErrTruncated = errors.New("truncated")
+
 // unsupported is a valid feature of a format that cannot be read.
 type unsupported string
 
@@ -132,7 +135,7 @@ func guarded(format Format, parse func() error) (err error) {
 	}
 	text := strings.TrimPrefix(err.Error(), strings.ToLower(format.String())+": ")
 	if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) || strings.Contains(text, "not enough pixel data") {
-		return fault.Value.Errorf("a truncated %s file", format)
+		return fault.Value.Errorf("a %w %s file", ErrTruncated, format)
 	}
 	if _, feature, found := strings.Cut(text, "feature: "); found {
 		return fault.Value.Errorf("a kind of %s that is not supported: %s", format, feature)

@@ -248,3 +248,21 @@ func TestAFullDiskIsToldAsSuch(t *testing.T) {
 	o.Close()
 	expect(t, run(t, Options{Settings: "A", Resume: true}, 9), "b.png")
 }
+
+func TestAnOutputThatNeverAppearedLeavesTheOldOneOurs(t *testing.T) {
+	lay(t, "in/a.bmp")
+	for width := 1; width < 20; width += 4 {
+		h := codec.Header{Format: codec.BMP, Shape: codec.Shape{Width: width, Height: 1, Channels: 1, Depth: 8}}
+		file, err := codec.Encode(t.Context(), nil, make([]byte, width), h, 0)
+		must(t, err)
+		o, err := open(t, "out", Options{Settings: fmt.Sprint(width)}, "in")
+		must(t, err)
+		if width == 1 {
+			_, err = o.Write(0, codec.BMP, file)
+		} else { // as if killed before the file is published
+			err = o.record(entry{"a.bmp", o.keys[0], o.inputs[0].version(), checksum(file)})
+		}
+		must(t, err)
+		o.Close()
+	}
+}

@@ -12,10 +12,12 @@ import (
 	"strings"
 
 	"gogpu/gogpu/fault"
+	"gogpu/gogpu/images/codec"
 )
 
 // The journal is text: a line with the version and the settings, then a line for each output, of which the last
-// for a name counts. A line is added before its file appears, so every file that a run has written is listed.
+// for a name counts. A line is added before its file appears, so every file that a run has written is listed,
+// and one whose file never appeared gives way to the line that describes what is there.
 const (
 	journalName    = ".gogpu-journal"
 	journalVersion = 1
@@ -39,6 +41,24 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 func checksum(data []byte) string {
 	return fmt.Sprintf("%d %08x", len(data), crc32.Checksum(data, castagnoli))
 }
+
+// describes reports whether a file seems to be the one that was written. An edit changes the size of a compressed image,
+// so only a BMP is read.
+func (e entry) describes(dir string) bool {
+	path := filepath.Join(dir, e.output)
+	info, err := os.Lstat(path)
+	if err != nil || !strings.HasPrefix(e.checksum, fmt.Sprintf("%d ", info.Size())) {
+		return false
+	}
+	if format, _ := codec.FormatOf(path); format != codec.BMP {
+		return true
+	}
+	data, err := Read(path)
+	return err == nil && checksum(data) == e.checksum
+}
+
+// retired is an entry that no run may resume from. Its file is still known as gogpu's.
+func (e entry) retired() entry { return entry{output: e.output, checksum: e.checksum} }
 
 type journal struct {
 	settings string
@@ -65,9 +85,12 @@ func readJournal(dir string) (journal, error) {
 		if _, err := fmt.Sscanf(line, entryLayout, &e.output, &e.input, &e.version, &e.checksum); err != nil || !filepath.IsLocal(e.output) {
 			continue
 		}
+		if old, ok := j.entries[e.output]; ok && !e.describes(dir) && old.describes(dir) {
+			continue
+		}
 		// An input that has changed its format has a new output.
 		if old, ok := outputOf[e.input]; ok && j.entries[old].input == e.input {
-			j.entries[old] = entry{output: old}
+			j.entries[old] = j.entries[old].retired()
 		}
 		j.entries[e.output], outputOf[e.input] = e, e.output
 	}

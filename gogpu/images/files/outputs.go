@@ -20,7 +20,7 @@ import (
 type Options struct {
 	Settings  string // names all that decides an output's pixels, besides its input
 	Resume    bool   // keep what a run with the same settings has finished
-	Overwrite bool   // replace even files that no run has written
+	Overwrite bool   // replace even files that are not as a run wrote them
 }
 
 // Outputs is a folder that a run writes to. Its methods may be called from any goroutine.
@@ -69,7 +69,7 @@ func (o *Outputs) Open(ctx context.Context) (err error) {
 	outputOf := map[string]string{}
 	for output, e := range o.earlier.entries {
 		if !options.Resume || was == "" {
-			o.earlier.entries[output] = entry{output: output}
+			o.earlier.entries[output] = e.retired()
 		} else {
 			outputOf[e.input] = output
 		}
@@ -94,7 +94,7 @@ func (o *Outputs) Open(ctx context.Context) (err error) {
 			format = codec.PNG
 		}
 		if name := o.names[i].as(format); known {
-			if err := o.mayWrite(name); err != nil {
+			if err := o.mayWrite(i, name); err != nil {
 				return err
 			}
 		}
@@ -153,16 +153,41 @@ func foldsCase(dir string) bool {
 
 func (o *Outputs) path(name string) string { return strings.TrimSuffix(o.shown, "/") + "/" + name }
 
-func (o *Outputs) mayWrite(name string) error {
-	id := identify(os.Lstat(filepath.Join(o.dir, name)))
-	switch _, ours := o.earlier.entries[name]; {
+func (o *Outputs) mayWrite(index int, name string) error {
+	const advice = "choose another folder, or replace it with overwrite=True or --overwrite"
+	path := filepath.Join(o.dir, name)
+	id := identify(os.Lstat(path))
+	switch e, listed := o.earlier.entries[name]; {
 	case id == identity{}:
 	case o.protected[id]:
 		return fault.Value.Errorf("the output %q is also an input, and inputs are never overwritten: choose another folder", o.path(name))
-	case !ours && !o.options.Overwrite:
-		return fault.Value.Errorf("%q exists, and gogpu did not write it: choose another folder, or replace it with overwrite=True or --overwrite", o.path(name))
+	case o.options.Overwrite:
+	case !listed:
+		return fault.Value.Errorf("%q exists, and gogpu did not write it: %s", o.path(name), advice)
+	case !e.describes(o.dir) && !damaged(path):
+		return fault.Value.Errorf("%q has been edited or replaced since gogpu wrote it: %s", o.path(name), advice)
+	case e.input != o.keys[index] && filepath.IsAbs(e.input):
+		// Only a resumed run knows of inputs. One that is gone has probably moved, and is this one.
+		if other := identify(os.Stat(e.input)); other != (identity{}) && other != o.inputs[index].file {
+			return fault.Value.Errorf("%q is the result of another input, %q: %s", o.path(name), e.input, advice)
+		}
 	}
 	return nil
+}
+
+// damaged tells what a power cut leaves of an output from an image that somebody has put in its place.
+func damaged(path string) bool {
+	data, err := Read(path)
+	if err != nil {
+		return false
+	}
+	h, err := codec.Probe(data, 0)
+	if err == nil {
+		return codec.Decode(context.Background(), data, h, make([]byte, h.Bytes())) != nil
+	}
+	// A header that is refused may be a sound one, of a kind that no run writes.
+	_, known := codec.Sniff(data)
+	return !known || errors.Is(err, codec.ErrTruncated)
 }
 
 func (in Input) version() string {
@@ -180,7 +205,7 @@ func (o *Outputs) Skip(index int) (output string, done bool) {
 	if o.closed || e.input != o.keys[index] || e.version != o.inputs[index].version() {
 		return "", false
 	}
-	data, err := Read(filepath.Join(o.dir, e.output), nil)
+	data, err := Read(filepath.Join(o.dir, e.output))
 	if err != nil || checksum(data) != e.checksum {
 		return "", false
 	}
@@ -195,7 +220,7 @@ func (o *Outputs) Write(index int, format codec.Format, encoded []byte) (output 
 		return "", os.ErrClosed
 	}
 	name := o.names[index].as(format)
-	if err := o.mayWrite(name); err != nil {
+	if err := o.mayWrite(index, name); err != nil {
 		return "", err
 	}
 	if err = o.record(entry{output: name, input: o.keys[index], version: o.inputs[index].version(), checksum: checksum(encoded)}); err == nil {

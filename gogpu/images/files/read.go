@@ -5,7 +5,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"slices"
 
 	"gogpu/gogpu/fault"
 	"gogpu/gogpu/images/codec"
@@ -14,9 +13,9 @@ import (
 // MaxBytes is the size of the largest file that is read.
 const MaxBytes = 4 << 30
 
-// Read returns an image file's bytes, in buf if they fit. Of a file that is not an image it returns only the start,
+// Read returns an image file's bytes. Of a file that is not an image it returns only the start,
 // which is enough for codec.Probe to say so. Its errors do not name the file.
-func Read(path string, buf []byte) ([]byte, error) {
+func Read(path string) ([]byte, error) {
 	file, size, err := openFile(path)
 	if err != nil {
 		return nil, err
@@ -28,7 +27,7 @@ func Read(path string, buf []byte) ([]byte, error) {
 		if size > MaxBytes {
 			return nil, fault.Value.Errorf("expected a file of at most %s, got %s", fault.Bytes(MaxBytes), fault.Bytes(size))
 		}
-		start = slices.Grow(buf[:0], int(size))[:size]
+		start = make([]byte, size)
 		n, err = file.ReadAt(start, 0)
 	}
 	if err != nil && !errors.Is(err, io.EOF) {

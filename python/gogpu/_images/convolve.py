@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import io
 import os
 import sys
 from collections.abc import Iterable, Mapping
@@ -52,7 +53,7 @@ def _sources(sources: Any) -> tuple[list[str], list[NDArray[np.uint8]]]:
     """A path in hexadecimal for each source, and the bytes for each path that is empty."""
     if is_path(sources):
         os.stat(sources)  # a mistyped folder is an error, and not a run with one failure
-    alone = (str, os.PathLike, bytes, bytearray, memoryview)
+    alone = (str, os.PathLike, bytes, bytearray, memoryview, io.IOBase)  # an open file would give its lines
     if isinstance(sources, alone) or not isinstance(sources, Iterable) or getattr(sources, "dtype", "") == "uint8":
         sources = [sources]
     paths, held = [], []

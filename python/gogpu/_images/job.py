@@ -37,6 +37,12 @@ class Item:
     error: str | None  # names the input
     skipped: bool  # an earlier run wrote its output
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"data": None if self.data is None else bytearray(self.data)}  # a view does not pickle
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, data=None if state["data"] is None else memoryview(state["data"]))
+
     def __repr__(self) -> str:
         done = "skipped" if self.skipped else "done" if self.image is None else f"{self.image.shape} {self.image.dtype}"
         return f"<Item {self.error}>" if self.error else f"<Item {_label(self.index, self.path)}: {done}>"
