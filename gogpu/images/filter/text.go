@@ -79,11 +79,11 @@ var (
 	// A spreadsheet's #DIV/0! would pass for a comment, and take its row with it.
 	cellError = regexp.MustCompile(`(?m)#(?:N/A|[A-Z]{3,}[/\d]*[!?]|###+[,;])`)
 	// What surrounds a matrix that was copied from a program: "k = np.array(", ", dtype=np.float32".
-	code       = regexp.MustCompile(`^\s*[A-Za-z_][\w \t\[\]]*=|,\s*(?:\w+=[\w.":]+|(?:np|numpy|torch)\.\w+)`)
-	call       = regexp.MustCompile(`(?i)\b[a-z][\w.]*(?:array|tensor|matrix|float\d\d)\[|\b(?:array|tensor|matrix)\[`)
-	factor     = regexp.MustCompile(`^\s*(?:(` + scalar + `)[ \t]*\*?|\[(` + scalar + `)\][ \t]*\*)\s*\[`)
-	divisor    = regexp.MustCompile(`\][ \t]*([/*])[ \t]*(` + scalar + `)[\s;]*$`)
-	slash      = regexp.MustCompile(` */ *`)
+	code    = regexp.MustCompile(`^\s*[A-Za-z_][\w \t\[\]]*=|,\s*(?:\w+=[\w.":]+|(?:np|numpy|torch)\.\w+)`)
+	call    = regexp.MustCompile(`(?i)\b[a-z][\w.]*(?:array|tensor|matrix|float\d\d)\[|\b(?:array|tensor|matrix)\[`)
+	factor  = regexp.MustCompile(`^\s*(?:(` + scalar + `)[ \t]*\*?|\[(` + scalar + `)\][ \t]*\*)\s*\[`)
+	divisor = regexp.MustCompile(`\][ \t]*([/*])[ \t]*(` + scalar + `)[\s;]*$`)
+	slash   = regexp.MustCompile(` */ *`)
 	// Without brackets, a slash that stands apart may end a row, or divide the whole matrix.
 	looseSlash = regexp.MustCompile(`[ \t]/|/[ \t]`)
 	transposed = regexp.MustCompile(`^[^"]*\]\.?"`)
