@@ -3,6 +3,7 @@
 #   make demo [PHOTO=file]   filter a photo, and compare the kernel with torch
 #   make test                run the Go and Python tests; PYTEST_ARGS='-m "not packaging"' saves the slow ones
 #   make test-gpu            the same, but a missing GPU fails instead of skipping
+#   make peers               add the libraries that `gogpu bench` compares with, for a GPU with driver 580
 #   make lint                run the formatters' checks, the linters and mypy
 #   make notebooks [LABS=…]  run the labs on the GPU, and save their outputs
 #   make wheel               leave a wheel in dist/
@@ -18,7 +19,7 @@ TOOLCHAIN := $(BIN)/python pybind/gen/toolchain.py
 # Outside the checkout, so that every clone shares one build of it.
 GOLANGCI := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gogpu-build/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 
-.PHONY: module demo test test-gpu lint notebooks wheel clean
+.PHONY: module demo test test-gpu peers lint notebooks wheel clean
 # Two pips must not write to one environment at once.
 .NOTPARALLEL:
 
@@ -35,6 +36,8 @@ test: module $(VENV)/test.stamp
 
 test-gpu: export GOGPU_REQUIRE_GPU := 1
 test-gpu: test
+
+peers: module $(VENV)/peers.stamp
 
 # mypy reads the stub that is written with the module.
 lint: module $(VENV)/lint.stamp $(GOLANGCI)
@@ -62,7 +65,7 @@ $(VENV)/pip.stamp:
 	$(PIP) install --quiet 'pip>=25.1'
 	@touch $@
 
-$(VENV)/build.stamp $(VENV)/test.stamp $(VENV)/lint.stamp: $(VENV)/%.stamp: pyproject.toml | $(VENV)/pip.stamp
+$(patsubst %,$(VENV)/%.stamp,build test peers lint): $(VENV)/%.stamp: pyproject.toml | $(VENV)/pip.stamp
 	$(PIP) install --group $*
 	@touch $@
 
