@@ -47,6 +47,7 @@ ARG TORCH=torch
 RUN python3 -m venv /opt/venv && pip install --no-cache-dir "${TORCH}"
 
 COPY --from=wheel /src/dist /opt/wheel
+# hadolint ignore=DL3013
 RUN set -- /opt/wheel/gogpu-*.whl && pip install --no-cache-dir "$1[labs]"
 
 COPY --chown=lab:lab README.md ./
