@@ -1,7 +1,7 @@
 # The labs in JupyterLab, with gogpu and torch. docs/rented-gpu.md says how to run it.
 
-# torch's newest wheels are for CUDA 13, which needs driver 580. For an older driver, change both CUDA and TORCH.
-ARG CUDA=13.0.2
+# torch's newest wheels are for CUDA 13, which needs driver 580. For an older driver, change TORCH_REQUIREMENT too.
+ARG CUDA_RELEASE=13.0.2
 
 # A wheel needs the glibc that it was built with, so this system must not be newer than the next stage's.
 FROM golang:1.26-bookworm AS wheel
@@ -22,13 +22,13 @@ COPY python python
 RUN make wheel
 
 
-FROM nvidia/cuda:${CUDA}-runtime-ubuntu24.04
+FROM nvidia/cuda:${CUDA_RELEASE}-runtime-ubuntu24.04
 
 # Triton and torch.compile need a compiler and Python's headers. NVIDIA's tools serve `sanitize` and `counters`.
 # Versions are not pinned, because the distributions delete a package when they replace it.
-ARG CUDA
+ARG CUDA_RELEASE
 # hadolint ignore=DL3008
-RUN major="${CUDA%%.*}" && rest="${CUDA#*.}" && series="${major}-${rest%.*}" \
+RUN major="${CUDA_RELEASE%%.*}" && rest="${CUDA_RELEASE#*.}" && series="${major}-${rest%.*}" \
     && apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
         g++ python3-dev python3-venv "cuda-sanitizer-${series}" "cuda-nsight-compute-${series}" \
@@ -42,13 +42,13 @@ WORKDIR /home/lab
 ENV PATH=/opt/venv/bin:$PATH
 
 # torch is gigabytes, so it has a layer that a change to gogpu leaves alone.
-ARG TORCH=torch
+ARG TORCH_REQUIREMENT=torch
 # hadolint ignore=DL3013
-RUN python3 -m venv /opt/venv && pip install --no-cache-dir "${TORCH}"
+RUN python3 -m venv /opt/venv && pip install --no-cache-dir "${TORCH_REQUIREMENT}"
 
 COPY --from=wheel /src/dist /opt/wheel
 # hadolint ignore=DL3013
-RUN set -- /opt/wheel/gogpu-*.whl && pip install --no-cache-dir "$1[labs]"
+RUN set -- /opt/wheel/gogpu-*.whl && pip install --no-cache-dir "$1[labs,cutlass]"
 
 COPY --chown=lab:lab README.md ./
 COPY --chown=lab:lab docs docs

@@ -3,7 +3,10 @@ name: gogpu
 
 services:
   labs:
-    build: .
+    build:
+      context: .
+      # Each variable here and below is passed on if it is set, in the shell or in .env.
+      args: [CUDA_RELEASE, TORCH_REQUIREMENT]
     image: gogpu-labs
     # The name is local. Without this, Compose would first ask a registry for it.
     pull_policy: build
@@ -13,7 +16,7 @@ services:
       # Loopback only: Docker's published ports bypass the host's firewall, and a notebook is a shell.
       - "127.0.0.1:8888:8888"
     environment:
-      # Passed on if it is set. Otherwise Jupyter makes one.
+      # Without it, Jupyter makes a token.
       - JUPYTER_TOKEN
     # DataLoader workers hand batches over in /dev/shm, and Docker's default is 64 MB.
     shm_size: 8gb
