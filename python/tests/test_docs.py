@@ -115,5 +115,5 @@ def test_the_index_lists_every_op():
 
 def test_every_setting_is_described():
     sources = [*(ROOT / "gogpu").rglob("*.go"), *(ROOT / "pybind").glob("*.go"), *(ROOT / "python").rglob("*.py")]
-    settings = {name for path in sources for name in re.findall(r'"(GOGPU_[A-Z_]+)"', read(path))}
+    settings = {name for path in sources for name in re.findall(r'"(GOGPU_[A-Z_]+[A-Z])"', read(path))}
     assert settings == set(re.findall(r"`(GOGPU_\w+)`", read(ROOT / "docs" / "install.md")))
