@@ -46,9 +46,10 @@ ARG TORCH_REQUIREMENT=torch
 # hadolint ignore=DL3013
 RUN python3 -m venv /opt/venv && pip install --no-cache-dir "${TORCH_REQUIREMENT}"
 
+# torch is named again, so that pip cannot replace it to suit another package.
 COPY --from=wheel /src/dist /opt/wheel
 # hadolint ignore=DL3013
-RUN set -- /opt/wheel/gogpu-*.whl && pip install --no-cache-dir "$1[labs,cutlass]"
+RUN set -- /opt/wheel/gogpu-*.whl && pip install --no-cache-dir "$1[labs,cutlass]" "${TORCH_REQUIREMENT}"
 
 COPY --chown=lab:lab README.md ./
 COPY --chown=lab:lab docs docs
