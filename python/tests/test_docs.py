@@ -14,6 +14,7 @@ from gogpu._cli import _parser
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+needs_sources = pytest.mark.skipif(not (ROOT / "Makefile").exists(), reason="needs the sources")
 
 
 def read(path):
@@ -79,6 +80,7 @@ def test_commands_in_the_text_have_real_options_and_workloads(cli):
             assert cli(*words, "--list")[0] == 0, words
 
 
+@needs_sources
 def test_make_knows_the_targets():
     targets = {name for page in PAGES for name in re.findall(r"(?:^|`)make ([\w-]+)", read(page), re.MULTILINE)}
     assert {"demo", "test", "wheel"} <= targets
@@ -113,6 +115,7 @@ def test_the_index_lists_every_op():
     assert ops <= set(re.findall(r"`(\w+)`", prose(ROOT / "docs" / "ops.md")))
 
 
+@needs_sources
 def test_every_setting_is_described():
     sources = [*(ROOT / "gogpu").rglob("*.go"), *(ROOT / "pybind").glob("*.go"), *(ROOT / "python").rglob("*.py")]
     settings = {name for path in sources for name in re.findall(r'"(GOGPU_[A-Z_]+[A-Z])"', read(path))}
