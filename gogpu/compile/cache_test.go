@@ -96,6 +96,9 @@ func TestEditedHeadersCompileAgain(t *testing.T) {
 		"absolute":     {Source: `#include "` + dir + `/sub/outer.h"`},
 		"forced":       {Options: []string{"--pre-include=" + dir + "/sub/outer.h"}},
 		"macro":        {Source: "#define HEADER <sub/outer.h>\n#include HEADER", IncludeDirs: []string{dir}},
+		"macro call":   {Source: "#define IN(name) <sub/name>\n#include IN(outer.h)", IncludeDirs: []string{dir}},
+		"two macros":   {Source: "#define FOLDER sub\n#define HEADER <FOLDER/outer.h>\n#include HEADER", IncludeDirs: []string{dir}},
+		"macro option": {Source: "#ifndef HEADER\n#define HEADER <none.h>\n#endif\n#include HEADER", Options: []string{"-I" + dir, "-DHEADER=<sub/outer.h>"}},
 		"past comment": {Source: `/* why */ #include "sub/outer.h"`, IncludeDirs: []string{dir}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -106,6 +109,27 @@ func TestEditedHeadersCompileAgain(t *testing.T) {
 				wantValue(t, r, value)
 			}
 		})
+	}
+}
+
+func TestPlainMacrosInIncludesAreFollowed(t *testing.T) {
+	dir := t.TempDir()
+	write(t, dir+"/a/x.h", "#undef IN\n#define IN(name) <c/name>\n")
+	write(t, dir+"/b/x.h", "")
+	write(t, dir+"/c/x.h", "")
+	for source, files := range map[string]int{
+		"#define H \"b/x.h\"\r\n#include H // why\r\n":                     1,
+		"#define IN(name) <cuda/std/name>\n#include IN(limits)":            0,
+		"#define IN(name) <a/name>\n#define IN(n) <b/n>\n#include IN(x.h)": 3,
+		"#define QUOTE(name) #name\n#include QUOTE(b/x.h)":                 -1,
+		"#define FILE x.h\n#define IN(name) <b/name>\n#include IN(FILE)":   -1,
+		"#define H \\\n<b/x.h>\n#include H":                                -1,
+		"#include UNKNOWN":                                                 -1,
+	} {
+		prints, complete := includedFiles(&Request{Source: source, IncludeDirs: []string{dir}})
+		if complete != (files >= 0) || complete && len(prints) != files {
+			t.Errorf("%q: got %q, complete: %v", source, prints, complete)
+		}
 	}
 }
 
