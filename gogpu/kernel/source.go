@@ -108,6 +108,11 @@ func (s *Source) unitOf(arch, name string) (*unit, error) {
 	if err == nil && !strings.Contains(u.program.PTX, ".entry "+u.symbols[name].Lowered+"(") {
 		err = fault.Compile.Errorf("it is not a __global__ function")
 	}
+	// The only plain kernel's unit is the shared one, which saves two compilations of a library's headers.
+	if key := [2]string{arch, ""}; err == nil && s.units[key] == nil && !strings.Contains(name, "<") && slices.Equal(u.kernels, []string{name}) {
+		s.units[key] = u
+		return u, nil
+	}
 	if err != nil || len(u.variables) > 0 {
 		all, broken := s.shared(arch)
 		switch {
