@@ -34,7 +34,7 @@ func lineBuilds(capability int) (builds []build) {
 	for kernel, arrays := range map[*lineKernel]int64{
 		softmaxLadder.last(): 1, layerNormLadder.last(): 1, sumLadder.last(): 1, softmaxBackward: 2, layerNormBackward: 2,
 	} {
-		for _, n := range []rowNeeds{{dtype: f64, width: 3}, {dtype: f16, width: 50257}, {dtype: f32, width: 1 << 20}} {
+		for _, n := range []rowNeeds{{dtype: f64, width: 3}, {dtype: f16, width: 1}, {dtype: f16, width: 50257}, {dtype: f32, width: 1 << 20}} {
 			n.rows, n.arrays, n.apart = 1000, arrays, kernel == sumLadder.last()
 			l := n.launch(gpu)
 			l.key.weight, l.key.bias = n.dtype, n.dtype

@@ -57,7 +57,7 @@ struct Held {
   // Adds a zero that the compiler cannot see through. It would otherwise keep the last pass's wide values, and spill.
   __device__ void next_pass() {
     if constexpr (CROWDED) {
-      unsigned words[sizeof packs / 4];
+      unsigned words[(sizeof packs + 3) / 4];
       memcpy(words, packs, sizeof packs);
       UNROLLED for (unsigned& word : words) word += blockIdx.z;
       memcpy(packs, words, sizeof packs);

@@ -78,6 +78,12 @@ def test_empty_arrays(device, name):
         assert torch.equal(op(x, device=device), reference(x))
 
 
+@pytest.mark.parametrize(("name", "value"), [("softmax", 1), ("layer_norm", 0), ("sum", 3)])
+def test_rows_of_one_narrow_element(device, name, value):
+    x = torch.full((33, 1), 3, dtype=torch.float16, device=device)
+    assert OPS[name][0](x, device=device).flatten().tolist() == [value] * 33
+
+
 @each_op
 def test_a_tensor_that_needs_a_gradient_is_refused(name):
     with pytest.raises(ValueError, match="needs a gradient"):
