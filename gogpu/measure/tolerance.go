@@ -74,6 +74,8 @@ func epsilons(d tensor.DType, terms float64) (relative, nudges float64) {
 	return max(128, long), max(16, long/3)
 }
 
+func wide(d tensor.DType) bool { return d == tensor.Float32 || d == tensor.Float64 }
+
 // limits is a tolerance made concrete.
 type limits struct {
 	rtol, atol float64
@@ -116,13 +118,17 @@ func (t Tolerance) resolve(ctx context.Context, actual, expected *tensor.Tensor)
 	if overall == 0 {
 		overall = largest / run
 	}
-	// The cap keeps a result of zeros from passing, whatever the rest allows.
+	// The cap keeps a result of zeros from passing. It cannot hold for sums that cancel to nothing but their rounding.
+	cancels := wide(dtype) && t.Terms >= 2
 	scale, floor, ceiling := max(k*format.Epsilon(), t.Rtol), format.Tiny(), largest/4
 	for i, size := range sizes {
 		if size == 0 {
 			size = overall
 		}
 		sizes[i] = min(max(scale*max(size, overall/16), nudges*noise[i], floor), ceiling)
+		if cancels {
+			sizes[i] = max(sizes[i], nudges*noise[i])
+		}
 	}
 	l.local, l.atol = sizes, min(max(scale*overall, floor), ceiling)
 	return l, nil
@@ -171,5 +177,8 @@ func (t Tolerance) scan(ctx context.Context, expected *tensor.Tensor) (sizes, no
 		}
 		peaks[start/chunk] = peak
 	})
+	if last := len(noise) - 1; last > 0 && n%run != 0 && n%run < run/8 { // too few to judge by themselves
+		noise[last] = max(noise[last], noise[last-1])
+	}
 	return sizes, noise, slices.Max(peaks), err
 }

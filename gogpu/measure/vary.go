@@ -32,6 +32,8 @@ const (
 	Fill
 	// Push is eight times Nudge. A smooth function's response grows with it, and a jump does not.
 	Push
+	// Shove is 128 times Push in float32 and float64, so that it shows through the rounding of a long sum.
+	Shove
 )
 
 // nudged neither moves nor crosses a power of two, where a domain such as [0, 1] may end.
@@ -46,6 +48,10 @@ func nudged(v, by float64) float64 {
 // Vary writes changed values of src to dst. Both are dense host tensors of one floating-point type.
 func Vary(ctx context.Context, dst, src *tensor.Tensor, how Variation, seed uint64) error {
 	epsilon := src.DType.Format().Epsilon()
+	push := 24 * epsilon
+	if how == Shove && wide(src.DType) {
+		push *= 128
+	}
 	seed = mix(seed)
 	uniform := func(i int64) float64 { return math.Float64frombits(mix(seed+uint64(i))>>12|1023<<52) - 1 }
 	return cpu.Chunks(ctx, src.Len(), chunk, func(start, end int64) {
@@ -61,8 +67,8 @@ func Vary(ctx context.Context, dst, src *tensor.Tensor, how Variation, seed uint
 					values[i] *= 1 - 0.5*uniform(at)
 				case Nudge:
 					values[i] = nudged(values[i], 3*epsilon*(uniform(at)-0.5))
-				case Push:
-					values[i] = nudged(values[i], 24*epsilon*(uniform(at)-0.5))
+				case Push, Shove:
+					values[i] = nudged(values[i], push*(uniform(at)-0.5))
 				case Fill:
 					values[i] = 1 - 0.75*uniform(at)
 				}

@@ -212,6 +212,29 @@ def test_relying_on_a_zeroed_output_is_noted():
     assert gogpu.check(overwrites, overwrites, args, inplace=1).notes == []
 
 
+@pytest.mark.parametrize("n", [10, 1000, 30_000])
+def test_sums_that_cancel_to_their_rounding(n):
+    def in_turn(x):
+        return np.cumsum(x, axis=0)[-1]
+
+    def total(x):
+        return x.sum(0)
+
+    for seed in range(5):
+        x, y = np.random.default_rng(seed).standard_normal((2, n), np.float32)
+        for centred in x - x.mean(), (table := x.reshape(-1, 2)) - table.mean(0):
+            sides = {"pairs": lambda x: gogpu.sum(x, 0, device="cpu"), "in turn": in_turn}
+            assert gogpu.check(sides, total, (centred,), repeats=0).problems == []
+        assert gogpu.check(lambda a, b: total(a * b), np.dot, (x, y - x * (x @ y) / (x @ x)), repeats=0).problems == []
+    wrong = {
+        "zero": lambda x: np.zeros((), np.float32),
+        "a term short": lambda x: total(x[1:]),
+        "rounded terms": lambda x: total(x.astype(np.float16).astype(np.float32)),
+    }
+    r = gogpu.check(wrong, total, (x - x.mean(),))
+    assert [name for name in r if r[name].ok] == []
+
+
 def test_a_jump_in_the_reference_excuses_nothing():
     def whole(seed):
         return (np.random.default_rng(seed).integers(0, 256, 4096).astype(np.float32),)

@@ -68,7 +68,7 @@ def as_cases(candidate: Any, inplace: Positions) -> dict[str, Case]:
 class Variation(enum.IntEnum):
     """measure.Variation."""
 
-    SCALE, JITTER, NUDGE, FILL, PUSH = range(5)
+    SCALE, JITTER, NUDGE, FILL, PUSH, SHOVE = range(6)
 
 
 def values_of(args: Args, seed: int = 0) -> tuple[Any, ...]:
@@ -137,11 +137,11 @@ class Arguments:
             how = Variation.FILL
         _vary(source, target, how, seed)
 
-    def nudge(self, how: Variation) -> bool:
+    def nudge(self, how: Variation, seed: int) -> bool:
         """Moves the floating values by a rounding error, and says whether there were any. restore() undoes it."""
         floating = [x for x in arrays_in(self.values) if _is_floating(x)]
         for place, x in enumerate(floating):
-            _vary(x, x, how, place)
+            _vary(x, x, how, 1000 * seed + place)
         return bool(floating)
 
 

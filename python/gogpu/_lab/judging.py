@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 from gogpu import _dtypes
-from gogpu._lab.accuracy import Accuracy, Tolerance
+from gogpu._lab.accuracy import Accuracy, Tolerance, judge
 from gogpu._lab.arrays import fingerprint, view_of
 from gogpu._lab.case import Variation
-from gogpu._lab.results import Keys, judge_result, responds_smoothly, wrong_form
+from gogpu._lab.results import Keys, judge_result, terms_of, wrong_form
 from gogpu._view import View
+
+_FEW, _DRAWS = 64, 4
 
 
 @dataclass
@@ -31,10 +34,9 @@ class Judging:
 
     def __init__(self, expected: Outcome, inputs: list[View], tolerance: Tolerance) -> None:
         self.expected, self._inputs, self._tolerance = expected, inputs, tolerance
-        # Not a cached_property, whose one lock before Python 3.12 would make a check wait for the monitor's thread.
-        self._excuses: dict[int, Any] | None = None
+        self._moves: dict[tuple[int, ...], dict[int, Any]] = {}
 
-    def _moved(self, *moves: Variation) -> list[Any]:
+    def _moved(self, seed: int, *moves: Variation) -> list[Any]:
         """The reference's results on moved inputs, or none if it needs exact values."""
         raise NotImplementedError
 
@@ -56,15 +58,28 @@ class Judging:
         pairs = enumerate(zip(outputs, self.expected.results, strict=False))
         return {place: ours for place, (ours, theirs) in pairs if view_of(ours).shape == view_of(theirs).shape}
 
-    def _nudged(self) -> dict[int, Any]:
-        """The reference's results when the inputs move by a rounding error. They serve only to excuse a failure."""
-        if self._excuses is None:
-            # The push goes on from the nudge, so that for a lone number it seldom has the smaller effect by chance.
-            nudged = self._matching(self._moved(Variation.NUDGE))
-            pushed = self._matching(self._moved(Variation.NUDGE, Variation.PUSH))
-            both, expected = nudged.keys() & pushed.keys(), self.expected.results
-            self._excuses = {i: nudged[i] for i in both if responds_smoothly(expected[i], nudged[i], pushed[i])}
-        return self._excuses
+    def _after(self, seed: int, *moves: Variation) -> dict[int, Any]:
+        if (key := (seed, *moves)) not in self._moves:
+            self._moves[key] = self._matching(self._moved(seed, *moves))
+        return self._moves[key]
+
+    def _nudged(self, place: int) -> Any:
+        """A result of the reference when the inputs move by a rounding error, or None. It only excuses a failure."""
+        expected = self.expected.results[place]
+
+        def reach(seed: int, *moves: Variation) -> float:
+            moved = self._after(seed, *moves).get(place)
+            return math.nan if moved is None else judge(moved, expected, Tolerance(0, 0)).mean
+
+        # One nudge can leave a few numbers almost where they were, by chance.
+        draws = range(_DRAWS if view_of(expected).size < _FEW else 1)
+        reaches = {seed: reach(seed, Variation.NUDGE) for seed in draws}
+        seeds = sorted((seed for seed in draws if reaches[seed] > 0), key=lambda seed: -reaches[seed])
+        # A larger move must take the reference further, since a jump, as of floor, is no rounding error.
+        further = Variation.SHOVE if terms_of(view_of(expected), self._inputs) >= _FEW else Variation.PUSH
+        if any(reach(seed, Variation.NUDGE, further) >= 3 * reaches[seeds[0]] for seed in seeds):
+            return self._after(seeds[0], Variation.NUDGE)[place]
+        return None
 
     def _judge(self, actual: Any, expected: Any, nudged: Any = None) -> Accuracy:
         return judge_result(actual, expected, self._inputs, self._tolerance, nudged)
@@ -75,8 +90,8 @@ class Judging:
         excusable = result.mismatches and result.worst_index is not None and not result.non_finite
         if not excusable or self._tolerance.atol is not None or not _dtypes.is_float(view_of(actual).dtype):
             return result
-        if place in self._nudged():
-            result = self._judge(actual, expected, self._nudged()[place])
+        if (nudged := self._nudged(place)) is not None:
+            result = self._judge(actual, expected, nudged)
         if result.ok:
             notes.append(
                 "where large terms cancel, it was allowed the error that rounding the inputs gives the reference"

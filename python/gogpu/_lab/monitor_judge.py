@@ -133,11 +133,11 @@ class _CallJudging(Judging):
     def _unwritten(self) -> list[Any]:
         return [x for x, _ in _numeric(_written(self._arguments, self._rules.inplace))]
 
-    def _moved(self, *moves: Variation) -> list[Any]:
+    def _moved(self, seed: int, *moves: Variation) -> list[Any]:
         moved = snapshot(self._arguments)
         for how, (place, (x, view)) in itertools.product(moves, enumerate(_numeric(moved))):
             if _dtypes.is_float(view.dtype):
-                core.vary(bare(x), bare(x), how, place)
+                core.vary(bare(x), bare(x), how, 1000 * seed + place)
         try:
             return self._rules.expected(moved, self._inputs).results
         except Exception:  # it needs exact values, and so gives no excuse

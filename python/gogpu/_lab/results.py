@@ -63,16 +63,14 @@ def _too_coarse(got: np.dtype[Any], want: np.dtype[Any], inputs: list[View]) -> 
     return not _dtypes.is_float(got) or got.itemsize < min(want.itemsize, widest)
 
 
+def terms_of(result: View, inputs: list[View]) -> float:
+    """A guess at how many values were summed for each element."""
+    return max((view.size for view in inputs), default=1) / max(result.size, 1)
+
+
 def judge_result(actual: Any, expected: Any, inputs: list[View], tolerance: Tolerance, nudged: Any = None) -> Accuracy:
     """As `accuracy`, with what the inputs say about the fitting dtype and the length of sums."""
     got, want = view_of(actual), view_of(expected)
     if tolerance.rtol is None and tolerance.atol is None and _too_coarse(got.dtype, want.dtype, inputs):
         return Accuracy(False, f"the dtype is {got.dtype}, but {want.dtype} was expected; set rtol to allow that")
-    terms = max((view.size for view in inputs), default=1) / max(want.size, 1)
-    return judge(actual, expected, tolerance, terms=terms, nudged=nudged)
-
-
-def responds_smoothly(expected: Any, nudged: Any, pushed: Any) -> bool:
-    """Whether a larger move of the inputs moves the reference further. A jump, as of floor, is no rounding error."""
-    small, large = (judge(moved, expected, Tolerance(0, 0)).mean for moved in (nudged, pushed))
-    return large >= 3 * small
+    return judge(actual, expected, tolerance, terms=terms_of(want, inputs), nudged=nudged)

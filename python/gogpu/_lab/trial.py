@@ -69,9 +69,9 @@ class Trial(Judging):
         """A run without the costly precautions, for a case that has passed them."""
         return run_case(case, self._arguments.values, "candidate", watch_inputs=False)
 
-    def _moved(self, *moves: Variation) -> list[Any]:
+    def _moved(self, seed: int, *moves: Variation) -> list[Any]:
         try:
-            if all(map(self._arguments.nudge, moves)):
+            if all(self._arguments.nudge(how, seed) for how in moves):
                 return run_case(self._reference, self._arguments.values, "reference").results
         except (ValueError, RuntimeError, AssertionError):  # it needs exact values, and so gives no excuse
             pass
