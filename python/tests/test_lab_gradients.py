@@ -160,6 +160,37 @@ def test_a_gradient_that_is_zero_in_theory():
     assert "the gradient of shift (argument 1) is wrong" in r.problems[0]
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
+def test_a_peaked_softmax_loses_digits_on_both_sides(dtype):
+    def backward(g, x, output, fault):
+        g, y = g.double(), output.double()
+        return fault(y * (g - (g * y).sum(-1, keepdim=True)))
+
+    def with_fault(fault):
+        return op(gogpu.torch.softmax, backward=lambda g, x, output: backward(g, x, output, fault))
+
+    sides = {
+        "right": gogpu.torch.softmax,
+        "1% off": with_fault(lambda dx: 1.01 * dx),
+        "one row lost": with_fault(lambda dx: torch.cat([dx[:-1], 0 * dx[-1:]])),
+        "small values lost": with_fault(lambda dx: dx * (dx.abs() > 1e-4)),
+    }
+    for seed in range(3):
+        (x,) = tensors("cpu", (300, 33), seed=seed)
+        r = compare(sides, lambda x: x.softmax(-1), ((5 * x.detach()).to(dtype),), repeats=0)
+        assert [name for name in sides if r[name].ok] == ["right"]
+
+
+def test_a_reference_that_sums_its_gradient_coarsely():
+    def coarse(g, x, scale):
+        return right(g, x, scale)[0], sum(g * x.sin())
+
+    args = tuple(x.detach() for x in tensors("cpu", (1000, 64), 64, dtype=torch.bfloat16))
+    sides = {"right": reference, "wrong": with_backward(lambda g, *args: right(1.1 * g, *args))}
+    r = compare(sides, with_backward(coarse), args, repeats=0)
+    assert (r["right"].problems, r["wrong"].ok) == ([], False)
+
+
 def test_bad_requests():
     x, scale = values()
     with pytest.raises(ValueError, match="floating torch tensors"):

@@ -21,6 +21,7 @@ from gogpu._lab.run import Run
 from gogpu._lab.trial import Trial
 
 _NOISE = 16  # how many times the reference's rounding error another's may be
+_STRAYS = 3  # the same, for the size and number of the errors in a gradient that does not vanish
 
 
 @contextmanager
@@ -166,18 +167,31 @@ class GradientTrial(Trial):
     """Judges gradients, and names what is wrong by the argument."""
 
     def _accuracy(self, place: int, actual: Any, notes: list[str]) -> Accuracy:
-        """Some gradients are zero in theory, as for a bias before a softmax, and each side gives its own rounding."""
-        result, expected = super()._accuracy(place, actual, notes), self.expected.results[place]
+        result = super()._accuracy(place, actual, notes)
         if result.ok or not result.mismatches or self._tolerance.atol is not None or place not in self._wide:
             return result
-        noise = expected.abs().max().item()
-        if not self._wide[place].abs().max().item() < noise * 2**-20 < math.inf:
-            return result
-        if (result := judge(actual, self._wide[place], Tolerance(0, _NOISE * noise))).ok:
-            notes.append(
-                "a gradient that vanishes in float64 was only required to be as small as the reference's rounding"
-            )
+        expected, exact = self.expected.results[place], self._wide[place]
+        noise, largest = expected.abs().max().item(), exact.abs().max().item()
+        if largest < noise * 2**-20 < math.inf:  # zero in theory, as for a bias before a softmax
+            result = judge(actual, exact, Tolerance(0, _NOISE * noise))
+            note = "a gradient that vanishes in float64 was only required to be as small as the reference's rounding"
+        else:
+            result = self._like_the_reference(actual, expected, exact, largest) or result
+            note = "it was judged against float64, and allowed to stray about as far and as often as the reference"
+        if result.ok:
+            notes.append(note)
         return result
+
+    def _like_the_reference(self, actual: Any, expected: Any, exact: Any, largest: float) -> Accuracy | None:
+        """A backward pass can magnify the rounding of what it saved, as softmax's does near 1. No nudge shows that."""
+        ours, theirs = self._judge(actual, exact), self._judge(expected, exact)
+        if self._tolerance.rtol is not None or ours.non_finite or not theirs.max_abs <= largest / 8:
+            return None
+        if ours.ok:  # the reference is the coarse side, as torch is when it sums bfloat16 gradients on the CPU
+            return ours
+        if theirs.max_abs > theirs.rtol * largest or ours.mismatches > _STRAYS * (theirs.mismatches + 1):
+            return None
+        return judge(actual, exact, Tolerance(0, _STRAYS * theirs.max_abs))
 
     def _words(self, outcome: Outcome, place: int, result: Accuracy) -> str:
         assert isinstance(outcome, Run)
