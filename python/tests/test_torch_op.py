@@ -109,6 +109,21 @@ def test_a_gradient_for_each_tensor_or_for_each_argument(returns):
     assert_gradients(lambda a, b: minus("label", a, b, 3), torch.sub, tensors("cpu", 4, 4))
 
 
+def test_a_dict_of_gradients_is_matched_by_its_keys(mode):
+    def forward(x, terms):
+        return x + 2 * terms["a"] + 3 * terms["b"]
+
+    def through(fn):
+        return lambda x, a, b: fn(x, {"a": a, "b": b})
+
+    args = tensors("cpu", 4, 4, 4)
+    shuffled = op(forward, backward=lambda g, *_: (g, {"b": 3 * g, "a": 2 * g}))
+    assert_gradients(mode(through(shuffled)), through(forward), args)
+    misnamed = op(forward, backward=lambda g, *_: (g, {"c": 3 * g, "a": 2 * g}))
+    with pytest.raises(ValueError, match=r"keys \['c', 'a'\], which matches no dict"):
+        mode(through(misnamed))(*args).sum().backward()
+
+
 def test_results_never_share_memory_with_arguments(mode):
     twice = mode(op(lambda x: (x, x.view(-1), x.T), backward=lambda a, b, c, x: a))
     (x,) = tensors("cpu", (2, 3))

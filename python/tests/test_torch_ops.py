@@ -253,6 +253,30 @@ def test_forward_mode_and_torch_func_raise():
         torch.func.grad(gt.sum)(x)
 
 
+def test_types_may_be_named_in_a_compiled_function_too():
+    def fn(x):
+        return gt.sum(x, dtype="float32"), gt.matmul(x, x, out_dtype="float32"), gt.linear(x, x, out_dtype="float32")
+
+    (x,) = tensors("cpu", (3, 3), dtype=torch.float16)
+    assert {y.dtype for y in torch.compile(fn, backend="aot_eager", fullgraph=True)(x)} == {torch.float32}
+    with pytest.raises(TypeError, match="a torch dtype or its name, got 'sum'"):
+        gt.sum(x, dtype="sum")
+
+
+def test_transpose_takes_lazy_and_sparse_gradients():
+    (z,), (x,) = tensors("cpu", (2, 3), dtype=torch.complex64), tensors("cpu", (2, 3))
+    grad = torch.full((3, 2), 1 + 2j)
+    assert torch.equal(torch.autograd.grad(gt.transpose(z).conj(), z, grad)[0], grad.T.conj())
+    F.embedding(torch.tensor([1]), gt.transpose(x), sparse=True).sum().backward()
+    assert x.grad.tolist() == [[0, 1, 0]] * 2
+
+
+def test_an_activation_shares_its_products_node():
+    x, w = tensors("cpu", (3, 4), (5, 4))
+    node = gt.linear(x, w, activation="gelu").grad_fn
+    assert [id(each.variable) for each, _ in node.next_functions] == [id(x), id(w)]
+
+
 def test_a_saved_tensor_that_changes_is_noticed():
     a, b = tensors("cpu", (3, 3), (3, 3))
     y = gt.matmul(a, b)
@@ -270,6 +294,8 @@ def test_bad_arguments():
         gt.linear(a, b, b[:, 0].detach().numpy())
     with pytest.raises(ValueError, match=r"linear.*residual.*\(3, 4\)"):
         gt.linear(a, b, activation="gelu", residual=a)
+    with pytest.raises(ValueError, match=r"linear.*activation.*silu"):
+        gt.linear(a, b, activation="silu", residual=a @ b.T)
     with pytest.raises(TypeError, match="a number for alpha, got a tensor"):
         gt.axpy(a[0, 0], a, a)
     with pytest.raises(ValueError, match=r"use the ops of gogpu\.torch"):

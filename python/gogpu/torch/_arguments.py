@@ -26,6 +26,15 @@ def require_number(op: str, name: str, value: Any) -> None:
         raise TypeError(f"gogpu.torch.{op}: expected a number for {name}, got a tensor")
 
 
+def torch_dtype(op: str, dtype: Any) -> Any:
+    """The plain ops take a type's name too, and the dispatcher does not."""
+    if dtype is None or isinstance(dtype, torch.dtype):
+        return dtype
+    if not isinstance(found := getattr(torch, dtype, None) if isinstance(dtype, str) else None, torch.dtype):
+        raise TypeError(f"gogpu.torch.{op}: expected a torch dtype or its name, got {dtype!r}")
+    return found
+
+
 def device_of(op: str, first: Tensor, *others: Tensor | None) -> str | None:
     """The `device=` that keeps the work where its tensors are, as torch does. gogpu's default is a GPU."""
     for x in others:

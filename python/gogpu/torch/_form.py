@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -45,6 +45,26 @@ def _own(results: Sequence[Tensor], given: list[Tensor]) -> list[Tensor]:
             x = x.clone(memory_format=torch.contiguous_format)
         owned.append(x if x._base is None else x.detach())  # autograd forbids changing a Function's views in place
     return owned
+
+
+def _dicts(tree: Any) -> Iterator[dict[Any, Any]]:
+    if isinstance(tree, dict):
+        yield tree
+    if isinstance(tree, _CONTAINERS):
+        for item in tree.values() if isinstance(tree, dict) else tree:
+            yield from _dicts(item)
+
+
+def _in_order(name: str, gradients: Any, given: Iterator[dict[Any, Any]]) -> Any:
+    """Turns each dict into a list, in the order of the next dict among the arguments that has its keys."""
+    if isinstance(gradients, dict):
+        if (model := next((each for each in given if gradients.keys() <= each.keys()), None)) is None:
+            raise ValueError(
+                f"{name}: backward returned a dict with the keys {list(gradients)}, which matches no dict among the "
+                "arguments: return the gradients in the arguments' order"
+            )
+        gradients = [gradients[key] for key in model if key in gradients]
+    return [_in_order(name, each, given) for each in gradients] if isinstance(gradients, (tuple, list)) else gradients
 
 
 class Functions:
@@ -237,7 +257,10 @@ class Form:
     def _matched(self, returned: Any, values: Sequence[Any]) -> list[Any]:
         """A gradient for each value. backward may give one for each tensor, or one for each argument, as in torch."""
         listed = list(returned) if isinstance(returned, (tuple, list)) else [returned]
-        flat = _pytree.tree_leaves(listed) if self.tree is not None else listed
+        flat = listed
+        if self.tree is not None or isinstance(returned, dict):
+            listed = _in_order(self.functions.name, listed, _dicts(self._arguments(values)))
+            flat = _pytree.tree_leaves(listed)
         tensors = [i for i, x in enumerate(values) if isinstance(x, Tensor)]
         if len(flat) != len(tensors):
             owners = self._owners()

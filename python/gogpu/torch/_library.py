@@ -37,6 +37,11 @@ def untraced(args: Sequence[Any]) -> bool:
     )
 
 
+def direct(args: Sequence[Any]) -> bool:
+    """Whether a call can skip torch's dispatcher."""
+    return not (torch.compiler.is_compiling() or profiler._is_profiler_enabled) and untraced(args)
+
+
 def needs_gradient(name: str, args: Sequence[Any]) -> bool:
     """Also refuses the kinds of gradient that would be lost."""
     if forward_ad._current_level >= 0 and any(
@@ -101,7 +106,7 @@ def define(
     _LIBRARY.impl(name, with_autograd, "Autograd")
 
     def call(*args: Any) -> Any:
-        if torch.compiler.is_compiling() or profiler._is_profiler_enabled or not untraced(args):
+        if not direct(args):
             return overload(*args)
         return apply(*args) if needs_gradient(name, args) else run(*args)
 

@@ -10,8 +10,16 @@ from torch import Tensor
 import gogpu
 from gogpu._native import core
 from gogpu._ops.matmul import Precision
-from gogpu.torch._arguments import autocast_dtype, cast, device_of, present, require_number, require_tensors
-from gogpu.torch._library import define, like_first, run_into
+from gogpu.torch._arguments import (
+    autocast_dtype,
+    cast,
+    device_of,
+    present,
+    require_number,
+    require_tensors,
+    torch_dtype,
+)
+from gogpu.torch._library import autograd_function, define, direct, like_first, needs_gradient, run_into
 from gogpu.torch._memory import summed
 
 _TYPES = "str? precision, Tensor? scale_a, Tensor? scale_b, ScalarType? out_dtype"
@@ -36,10 +44,24 @@ def _require_unquantized(op: str, ctx: Any) -> None:
         raise NotImplementedError(f"gogpu.torch.{op} has no gradient for 8-bit or scaled factors")
 
 
+def _plain_result(a: Tensor, b: Tensor, axis: int, dtype: Any) -> Tensor | None:
+    """The result of a plain product of matrices. The op would make it too, but at half the cost of its launch."""
+    plain = dtype is None and a.ndim == 2 and b.ndim == 2 and a.element_size() > 1 and a.shape[1] == b.shape[1 - axis]
+    return a.new_empty((a.shape[0], b.shape[axis])) if plain else None
+
+
 def _run_matmul(a: Tensor, b: Tensor, alpha: float, precision: Any, scale_a: Any, scale_b: Any, dtype: Any) -> Any:
-    device = device_of("matmul", a, b)
+    device, out = device_of("matmul", a, b), _plain_result(a, b, 1, dtype)
     return gogpu.matmul(
-        a, b, alpha=alpha, precision=precision, scale_a=scale_a, scale_b=scale_b, out_dtype=dtype, device=device
+        a,
+        b,
+        alpha=alpha,
+        precision=precision,
+        scale_a=scale_a,
+        scale_b=scale_b,
+        out_dtype=dtype,
+        out=out,
+        device=device,
     )
 
 
@@ -90,6 +112,10 @@ _matmul = define(
 )
 
 
+def _run_activation(z: Tensor, other: Any, function: str, backward: bool) -> Tensor:
+    return run_into(like_first(z), core.activation, z, other, function, backward)
+
+
 def _save_activation(ctx: Any, _: Tensor, z: Tensor, other: Any, function: str, backward: bool) -> None:
     ctx.save_for_backward(z)
     ctx.function, ctx.is_gradient = function, backward
@@ -106,7 +132,7 @@ def _activation_backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
 
 _activation = define(
     "activation(Tensor z, Tensor? other, str function, bool backward) -> Tensor",
-    lambda z, other, *options: run_into(like_first(z), core.activation, z, other, *options),
+    _run_activation,
     like_first,
     _save_activation,
     _activation_backward,
@@ -125,6 +151,7 @@ def _run_linear(x: Tensor, weight: Tensor, bias: Any, activation: Any, residual:
         scale_x=scale_x,
         scale_weight=scale_weight,
         out_dtype=dtype,
+        out=_plain_result(x, weight, 0, dtype),
         device=device_of("linear", x, weight, bias, residual),
     )
 
@@ -137,39 +164,45 @@ def _fake_linear(x: Tensor, weight: Tensor, bias: Any, activation: Any, residual
 
 def _hides_z(activation: str | None, residual: Tensor | None) -> bool:
     """Whether the result cannot tell the activation's slope."""
-    return activation == "gelu" or (activation is not None and residual is not None)
+    return activation == "gelu" or (activation == "relu" and residual is not None)
+
+
+def _save_factors(ctx: Any, kept: Any, x: Tensor, weight: Tensor, bias: Any, types: Any, again: bool = False) -> None:
+    needs = ctx.needs_input_grad
+    ctx.save_for_backward(x if needs[1] or again else None, weight if needs[0] or again else None, kept)
+    ctx.precision, ctx.quantized = types[0], _quantized(x, types[1], types[2])
+    ctx.dtype, ctx.bias_dtype = x.dtype, None if bias is None else bias.dtype
 
 
 def _save_linear(
     ctx: Any, y: Tensor, x: Tensor, weight: Tensor, bias: Any, activation: Any, residual: Any, *types: Any
 ) -> None:
-    needs, ctx.again = ctx.needs_input_grad, _hides_z(activation, residual)
-    ctx.save_for_backward(
-        x if needs[1] or ctx.again else None,
-        weight if needs[0] or ctx.again else None,
-        bias if ctx.again else y if activation else None,
-    )
-    ctx.activation, ctx.precision, ctx.quantized = activation, types[0], _quantized(x, *types[1:3])
-    ctx.dtype, ctx.bias_dtype = x.dtype, None if bias is None else bias.dtype
+    ctx.activation, ctx.again = activation, _hides_z(activation, residual)
+    _save_factors(ctx, bias if ctx.again else y if activation else None, x, weight, bias, types, ctx.again)
 
 
 def _rows(x: Tensor) -> Tensor:
     return x if x.ndim == 2 else x[None].flatten(0, -2)
 
 
+def _factors_backward(ctx: Any, x: Any, weight: Any, dz: Tensor) -> tuple[Any, Any, Any]:
+    """The gradients of x, weight and bias, from that of z = x @ weight.T + bias."""
+    _require_unquantized("linear", ctx)
+    needs, rows = ctx.needs_input_grad, _rows(dz)
+    narrow, options = cast(rows, ctx.dtype), (1.0, ctx.precision, None, None, None)
+    dx = _matmul(narrow, weight, *options) if needs[0] else None
+    dweight = _matmul(narrow.mT, _rows(x), *options) if needs[1] else None
+    dbias = summed(rows, [0], False, torch.float32 if ctx.bias_dtype == torch.float32 else None) if needs[2] else None
+    return dx if dx is None or dz.ndim == 2 else dx.view(*dz.shape[:-1], weight.shape[1]), dweight, dbias
+
+
 def _linear_backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
     _require_unquantized("linear", ctx)
-    (x, weight, z), needs, dz = ctx.saved_tensors, ctx.needs_input_grad, grad
+    x, weight, z = ctx.saved_tensors
     if ctx.again:  # only for a graph that was traced without gradients, since linear() keeps z otherwise
         z = _linear(x, weight, z, None, None, ctx.precision, None, None, grad.dtype)
-    if ctx.activation:
-        dz = _activation(z, grad, ctx.activation, True)
-    rows = _rows(dz)
-    dbias = summed(rows, [0], False, torch.float32 if ctx.bias_dtype == torch.float32 else None) if needs[2] else None
-    rows, options = cast(rows, ctx.dtype), (1.0, ctx.precision, None, None, None)
-    dx = _matmul(rows, weight, *options).view(*grad.shape[:-1], weight.shape[1]) if needs[0] else None
-    dweight = _matmul(rows.mT, _rows(x), *options) if needs[1] else None
-    return dx, dweight, dbias, None, grad if needs[4] else None
+    dz = _activation(z, grad, ctx.activation, True) if ctx.activation else grad
+    return *_factors_backward(ctx, x, weight, dz), None, grad if ctx.needs_input_grad[4] else None
 
 
 _linear = define(
@@ -179,6 +212,33 @@ _linear = define(
     _save_linear,
     _linear_backward,
 )
+
+
+def _fits(residual: Any, z: Tensor) -> bool:
+    return residual is None or (residual.shape == z.shape and residual.dtype == z.dtype and residual.device == z.device)
+
+
+def _keep_z(ctx: Any, x: Tensor, weight: Tensor, bias: Any, activation: Any, residual: Any, *types: Any) -> Any:
+    """Gives z as a second result, so that second derivatives can pass through it."""
+    z, ctx.activation = _run_linear(x, weight, bias, None, None, *types), activation
+    _save_factors(ctx, z, x, weight, bias, types)
+    ctx.set_materialize_grads(False)
+    if _fits(residual, z):
+        return _run_activation(z, residual, activation, False), z
+    return _run_linear(x, weight, bias, activation, residual, *types), z  # which names the residual's fault
+
+
+def _kept_z_backward(ctx: Any, grad: Any, dz: Any) -> tuple[Any, ...]:
+    x, weight, z = ctx.saved_tensors
+    if grad is not None:
+        through = _activation(z, grad, ctx.activation, True)
+        dz = through if dz is None else dz + through
+    found = (None,) * 3 if dz is None else _factors_backward(ctx, x, weight, dz)
+    return *found, None, grad if ctx.needs_input_grad[4] else None, None, None, None, None
+
+
+# The product and the activation as one node of autograd's graph, since each node costs the host as much as two launches.
+_linear_keeping_z = autograd_function("GogpuLinear", _keep_z, _kept_z_backward).apply
 
 
 def _as_scale(scale: Any, like: Tensor) -> Any:
@@ -200,7 +260,9 @@ def matmul(
     require_number("matmul", "alpha", alpha)
     if (narrow := autocast_dtype(a)) is not None:
         a, b, precision = cast(a, narrow), cast(b, narrow), None
-    return _matmul(a, b, alpha, precision, _as_scale(scale_a, a), _as_scale(scale_b, a), out_dtype)
+    return _matmul(
+        a, b, alpha, precision, _as_scale(scale_a, a), _as_scale(scale_b, a), torch_dtype("matmul", out_dtype)
+    )
 
 
 def linear(
@@ -220,6 +282,7 @@ def linear(
     Autocast narrows `x` and `weight`. As in torch, a float32 residual then gives a float32 result.
     """
     require_tensors("linear", x=x, weight=weight, **present(bias=bias, residual=residual))
+    out_dtype = torch_dtype("linear", out_dtype)
     if (narrow := autocast_dtype(x)) is not None:
         x, weight, precision = cast(x, narrow), cast(weight, narrow), None
         if out_dtype is None and residual is not None:
@@ -231,9 +294,9 @@ def linear(
     learns = x.requires_grad or weight.requires_grad or (bias is not None and bias.requires_grad)
     if learns and torch.is_grad_enabled() and _hides_z(activation, residual):
         # One more pass over the result costs less than a second product in the backward pass.
-        z = _linear(x, weight, bias, None, None, *types)
-        if residual is None or (
-            residual.shape == z.shape and residual.dtype == z.dtype and residual.device == z.device
-        ):
+        args = x, weight, bias, activation, residual, *types
+        if direct(args) and needs_gradient("linear", args):
+            return _linear_keeping_z(*args)[0]
+        if _fits(residual, z := _linear(x, weight, bias, None, None, *types)):
             return _activation(z, residual, activation, False)
     return _linear(x, weight, bias, activation, residual, *types)  # which also names a residual that does not fit

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 import gogpu
-from gogpu.torch._arguments import autocast_dtype, cast, device_of, require_number, require_tensors
+from gogpu.torch._arguments import autocast_dtype, cast, device_of, require_number, require_tensors, torch_dtype
 from gogpu.torch._library import Function, define, like_first
 
 
@@ -36,13 +36,13 @@ summed = define(
 )
 _transpose: Function = define(
     "transpose(Tensor x) -> Tensor",
-    lambda x: gogpu.transpose(x, device=device_of("transpose", x)),
+    lambda x: gogpu.transpose(x.resolve_conj(), device=device_of("transpose", x)),
     lambda x: like_first(x.mT),
-    backward=lambda ctx, grad: (_transpose(grad),),
+    backward=lambda ctx, grad: (_transpose(grad.to_dense()),),
 )
 _copy = define(
     "copy(Tensor x) -> Tensor",
-    lambda x: gogpu.copy(x, device=device_of("copy", x)),
+    lambda x: gogpu.copy(x.resolve_conj(), device=device_of("copy", x)),
     like_first,
     backward=lambda ctx, grad: (grad,),
 )
@@ -60,6 +60,7 @@ def sum(
 ) -> Tensor:
     """`gogpu.sum`, with its gradient. Under autocast on a GPU the result is float32, as torch's is."""
     require_tensors("sum", x=x)
+    dtype = torch_dtype("sum", dtype)
     if dtype is None and x.is_cuda and x.dtype in (torch.float16, torch.bfloat16) and autocast_dtype(x) is not None:
         dtype = torch.float32
     return summed(x, axis if axis is None or isinstance(axis, (tuple, list)) else [axis], keepdims, dtype)
