@@ -104,6 +104,12 @@ class Array:
         core.copy("numpy", self, out, stream_in_use(self._view.device))
         return out
 
+    def item(self) -> Any:
+        """The only element, such as a total, as a Python number. It waits for the value."""
+        if self.size != 1:
+            raise ValueError(f"item: expected an array of one element, got shape {self.shape}")
+        return self.numpy().item()
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         on_host = self._view.device == HOST
         if copy is False and not on_host:

@@ -56,6 +56,13 @@ def test_integers_are_exact(device, dtype):
         assert_same(gogpu.sum(x, axis, device=device), expected)
 
 
+def test_the_total_of_an_array_becomes_a_number(device):
+    x = gogpu.asarray(np.arange(5), device)
+    assert gogpu.sum(x).item() == 10
+    with pytest.raises(ValueError, match=r"one element, got shape \(5,\)"):
+        x.item()
+
+
 def test_16_bit_floats_are_added_in_float32(device):
     x = torch.ones(300_000, 2, dtype=torch.float16, device=device)
     assert gogpu.sum(x, device=device).item() == math.inf
