@@ -237,7 +237,7 @@ def _kept_z_backward(ctx: Any, grad: Any, dz: Any) -> tuple[Any, ...]:
     return *found, None, grad if ctx.needs_input_grad[4] else None, None, None, None, None
 
 
-# The product and the activation as one node of autograd's graph, since each node costs the host as much as two launches.
+# The product and the activation share one node of autograd's graph, since a node costs the host more than a launch.
 _linear_keeping_z = autograd_function("GogpuLinear", _keep_z, _kept_z_backward).apply
 
 
