@@ -86,6 +86,8 @@ def test_the_roofline_places_each_result():
     assert points["_minus"] == pytest.approx((1 / 8, counted.tflops))
     assert points["$filter_$: candidate"] == pytest.approx((18 / 8, r.timing.tflops))
     assert len(ax.get_legend().get_texts()) == 4
+    ours, theirs, other = ((line.get_color(), line.get_fillstyle()) for line in ax.lines[-3:])
+    assert (ours, theirs, other) == (("C0", "full"), ("C0", "none"), ("C1", "full"))
     with pytest.raises(ValueError, match="flops="):
         gogpu.roofline(gogpu.bench(np.negative, (x,), **QUICK))
     with pytest.raises(TypeError, match="results of bench"):

@@ -18,6 +18,7 @@ class Point(NamedTuple):
     name: str
     timing: Timing
     flops: float | None  # a baseline takes its candidate's, since it solves the same problem
+    baseline: bool = False
 
 
 def _points(name: str, result: Any) -> Iterator[Point]:
@@ -27,9 +28,10 @@ def _points(name: str, result: Any) -> Iterator[Point]:
     elif isinstance(result, (Comparison, Comparisons)):
         named = result.candidates if isinstance(result, Comparisons) else {"candidate": result}
         timings = {str(key): each.timing for key, each in named.items() if each.timing is not None}
-        sides = [*timings.items(), ("baseline", result.baseline_timing)]
-        known = next((timing.flops for _, timing in sides if timing.flops), None)
-        yield from (Point(prefix + key, timing, timing.flops or known) for key, timing in sides)
+        theirs = result.baseline_timing
+        known = next((timing.flops for timing in (*timings.values(), theirs) if timing.flops), None)
+        yield from (Point(prefix + key, timing, timing.flops or known) for key, timing in timings.items())
+        yield Point(prefix + "baseline", theirs, theirs.flops or known, baseline=True)
     elif isinstance(result, Mapping):
         for key, each in result.items():
             yield from _points(f"{prefix}{key}", each)
@@ -59,15 +61,18 @@ def draw(limits: Ceilings, points: list[Point], ax: Any) -> Any:
     top = max(roofs)
     left = min([min(roofs) / max(slopes.values()) / 8, *(x / 2 for x, _ in places)])
     right = max([top / slopes["memory"] * (16 if points else 200), *(x * 2 for x, _ in places)])
-    for (name, slope), style in zip(slopes.items(), ("-", "--"), strict=False):
+    for (name, slope), dashes in zip(slopes.items(), ("-", "--"), strict=False):
         label = f"{'L2' if name == 'l2' else name} {three_digits(slope * 1e3)} GB/s"
-        ax.plot([left, top / slope], [left * slope, top], style, color="C7", label=label)
+        ax.plot([left, top / slope], [left * slope, top], dashes, color="C7", label=label)
     for rate, label in roofs.items():
         ax.plot([rate / max(slopes.values()), right], [rate, rate], color="C7")
         ax.annotate(label, (right, rate), (-4, 3), textcoords="offset points", ha="right", fontsize="small")
+    style = -1
     for i, (point, place) in enumerate(zip(points, places, strict=True)):
-        label = f"{point.name}, {format_ms(point.timing.median_ms)}"
-        ax.plot(*place, _MARKERS[i % len(_MARKERS)], color=f"C{i % 7}", label=label)
+        # A baseline is the hollow twin of the candidate before it.
+        style += not (point.baseline and i and not points[i - 1].baseline)
+        label, fill = f"{point.name}, {format_ms(point.timing.median_ms)}", "none" if point.baseline else "full"
+        ax.plot(*place, _MARKERS[style % len(_MARKERS)], color=f"C{style % 7}", fillstyle=fill, label=label)
     # Handles are given outright, since a label that starts with an underscore would be dropped.
     lines = [line for line in ax.lines if not re.fullmatch(r"_child\d+", line.get_label())]
     legend = ax.legend(lines, [line.get_label() for line in lines], loc="lower right", fontsize="small")
