@@ -1,39 +1,19 @@
 package images
 
 import (
-	"hash/crc32"
 	"slices"
 	"time"
 
 	"gogpu/gogpu/nvjpeg"
 )
 
-// laneRoles gives each of nvJPEG's two decoders the number of streams, except that one stream means one in all.
+// laneRoles gives the number of streams to each of the engines, the work that follows them, and the CUDA decoder.
+// But one stream means one in all.
 func laneRoles(streams int) []nvjpeg.Role {
-	nvjpeg.MinGPUHuffman = knob("HH", 0)<<30 + 65536
-	roles := slices.Repeat([]nvjpeg.Role{nvjpeg.ForEngines}, knob("H", streams))
 	if streams == 1 {
-		return roles
+		return []nvjpeg.Role{nvjpeg.ForEngines}
 	}
-	return append(roles, slices.Repeat([]nvjpeg.Role{nvjpeg.ForCUDA}, knob("C", streams))...)
-}
-
-// The hardware engines alone cannot fill the bus, so the CUDA decoder takes one in cudaShare of the larger JPEGs.
-var cudaShare, minSharedBytes = uint32(4), int64(1 << 20)
-
-// route chooses a decoder. The two of nvJPEG round differently, so the choice rests on the file alone and
-// not on which is free: the same file then gives the same pixels in every run.
-func (j *Job) route(t *task) queue {
-	file := t.file.Bytes()
-	switch {
-	case !t.forGPU:
-		return j.undecoded
-	case t.Header.JPEG.Progressive,
-		t.Header.JPEG.SampledGrey, // the engines accept these, and get them wrong
-		t.Header.Bytes() >= minSharedBytes && crc32.ChecksumIEEE(file[len(file)/2:][:min(len(file)/2, 64)])%cudaShare == 0:
-		return j.forCUDA
-	}
-	return j.forEngines
+	return slices.Concat(slices.Repeat([]nvjpeg.Role{nvjpeg.ForEngines}, knob("H", 2*streams)), slices.Repeat([]nvjpeg.Role{nvjpeg.ForCUDA}, knob("C", streams)))
 }
 
 const (

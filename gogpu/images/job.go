@@ -12,6 +12,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"gogpu/gogpu/device/cpu"
 	"gogpu/gogpu/device/cuda"
@@ -32,10 +33,12 @@ type Job struct {
 	stopped chan struct{} // closed when the last goroutine has ended
 	reading sync.RWMutex  // held while a Source's Data is read
 
-	fileBudget, pixelBudget budget
-	files, pixels, encoded  *ring
+	fileBudget     budget
+	files, encoded *ring
+	// The CUDA decoder's share of the JPEGs has a gate of its own, and so starts early enough not to keep the rest waiting.
+	main, early gate
 
-	undelivered, unread, unadmitted                   queue // each has every task, in input order
+	undelivered, unread, unsorted                     queue // each has every task, in input order
 	forEngines, forCUDA, undecoded, decoded, filtered queue
 	// Closed once Go's decoders are to take from forEngines and forCUDA too.
 	shareJPEGs chan struct{}
@@ -54,11 +57,9 @@ type Job struct {
 }
 
 const (
-	readers = 8
-	// imagesPerDevice bounds the images in flight when they are too small for the budget to.
-	imagesPerDevice = 512
-	fileSlab        = 8 << 20
-	pixelSlab       = 32 << 20
+	readers   = 8
+	fileSlab  = 8 << 20
+	pixelSlab = 32 << 20
 )
 
 var errClosed = fault.Value.Errorf("%s: the job has been closed", op)
@@ -82,27 +83,25 @@ func Start(sources []Source, o Options) (*Job, error) {
 	j := &Job{
 		options: o, sources: sources, filter: f, meter: newMeter(), tally: Report{Total: int64(len(sources))},
 		stopped: make(chan struct{}), shareJPEGs: make(chan struct{}),
-		fileBudget: newBudget(o.Memory / 5), pixelBudget: newBudget(o.Memory - o.Memory/5),
+		fileBudget: newBudget(o.Memory / 6),
 	}
 	j.ctx, j.stop = context.WithCancelCause(context.Background())
-	window := min(imagesPerDevice*len(devices), len(sources))
+	window := min(maxInFlight(devices), len(sources))
 	j.undelivered = make(queue, window)
-	for _, q := range []*queue{&j.unread, &j.unadmitted, &j.forEngines, &j.forCUDA, &j.undecoded, &j.decoded, &j.filtered} {
+	for _, q := range []*queue{&j.unread, &j.unsorted, &j.main.waiting, &j.early.waiting, &j.forEngines, &j.forCUDA, &j.undecoded, &j.decoded, &j.filtered} {
 		*q = make(queue, window+1) // Next holds one more
 	}
-	ordinary := cpu.Get().Memory()
-	pinned := ordinary
+	pinned := cpu.Get().Memory()
 	for i, d := range devices {
 		if gpu, ok := d.(*cuda.Device); ok {
 			pinned = gpu.Pinned()
 		}
 		j.workers = append(j.workers, j.newWorker(i, d))
 	}
-	j.files = &ring{pool: ordinary, maxSlab: fileSlab}
-	if knob("PIN", 1) == 1 {
-		j.files.pool = pinned
-	}
-	j.pixels, j.encoded = &ring{pool: pinned, maxSlab: pixelSlab}, &ring{pool: pinned, maxSlab: fileSlab}
+	lent := new(atomic.Int64)
+	j.files, j.encoded = &ring{pool: pinned, maxSlab: fileSlab, lent: lent}, &ring{pool: pinned, maxSlab: fileSlab, lent: lent}
+	j.main.budget, j.main.pixels = newBudget(o.Memory/6*4), &ring{pool: pinned, maxSlab: pixelSlab, lent: lent}
+	j.early.budget, j.early.pixels = newBudget(o.Memory/6*int64(knob("E", 1))), &ring{pool: pinned, maxSlab: pixelSlab, lent: lent}
 	j.launch()
 	return j, nil
 }
@@ -114,7 +113,9 @@ func (j *Job) launch() {
 	}
 	j.spawn(1, j.issue)
 	j.spawn(readers, j.prefetch)
-	j.spawn(1, j.admit)
+	j.spawn(1, j.sort)
+	j.spawn(1, func() { j.admit(&j.main) })
+	j.spawn(1, func() { j.admit(&j.early) })
 	j.spawn(cpu.Workers(), j.decodeOnHost)
 	for _, w := range j.workers {
 		j.spawn(1, w.run)
@@ -122,9 +123,9 @@ func (j *Job) launch() {
 	j.spawn(cpu.Workers(), j.store)
 	go func() {
 		j.running.Wait()
-		j.files.close()
-		j.pixels.close()
-		j.encoded.close()
+		for _, r := range []*ring{j.files, j.encoded, j.main.pixels, j.early.pixels} {
+			r.close()
+		}
 		j.filter.taps.Release()
 		close(j.stopped)
 	}()

@@ -296,7 +296,7 @@ func TestAStalledWorkerHoldsOnlyItsOwnBatches(t *testing.T) {
 			return nil
 		}
 		j := begin(t, slices.Repeat(sources, 20), o)
-		eventually(t, "the other worker has done most", func() bool { return j.Report().Devices[1].Images > 600 })
+		eventually(t, "the other worker has done most", func() bool { return j.Report().Devices[1].Images > int64(min(cap(j.undelivered), 1000)/2) })
 		close(wake)
 		requireShifted(t, j, pictures)
 	})
@@ -306,7 +306,7 @@ func TestACallerWhoWaitsStopsTheJobWithinItsBudget(t *testing.T) {
 	onEachDevice(t, func(t *testing.T, d int) {
 		p, o := draw(0, 200, 100, 3, 8), shift(t, d)
 		source := p.as(t, codec.BMP)
-		o.Memory = 50 * p.Bytes()
+		o.Memory = 90 * p.Bytes()
 		j := begin(t, slices.Repeat([]Source{source}, 2000), o)
 		eventually(t, "the prefetcher is ahead", func() bool { return j.Report().BytesRead > 12*p.Bytes() })
 		time.Sleep(50 * time.Millisecond)
@@ -405,7 +405,7 @@ func TestMemoryDoesNotGrowWithTheNumberOfImages(t *testing.T) {
 	var heaps []int64
 	must(t, consume(t, j, func(item Item) {
 		if item.Release(); item.Index == 1000 || item.Index == 19_000 {
-			eventually(t, "the window is full", func() bool { return j.Report().Images >= int64(item.Index+imagesPerDevice) })
+			eventually(t, "the window is full", func() bool { return j.Report().Images >= int64(item.Index+min(cap(j.undelivered), 999)) })
 			var stats runtime.MemStats
 			runtime.GC()
 			runtime.ReadMemStats(&stats)

@@ -99,9 +99,21 @@ func openDevices(indexes []int) (devices []device.Device, err error) {
 	return devices, nil
 }
 
+// maxInFlight bounds the images in flight when they are too small for the budget to.
+func maxInFlight(devices []device.Device) (images int) {
+	for _, d := range devices {
+		if d.Index() != tensor.Host {
+			images += 512
+		} else {
+			images += 16 * cpu.Workers()
+		}
+	}
+	return images
+}
+
 // defaultMemory keeps every stream and core fed, within an eighth of the machine's memory.
 func defaultMemory(devices int) int64 {
-	wanted := max(int64(devices)*640<<20, int64(cpu.Workers())*40<<20)
+	wanted := max(int64(devices)*768<<20, int64(cpu.Workers())*48<<20)
 	var info unix.Sysinfo_t
 	if unix.Sysinfo(&info) != nil {
 		return wanted

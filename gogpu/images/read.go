@@ -26,7 +26,7 @@ func (j *Job) issue() {
 			return
 		}
 		j.unread <- t
-		j.unadmitted <- t
+		j.unsorted <- t
 		turn = t.nextTurn
 	}
 }
@@ -147,43 +147,4 @@ func (j *Job) copyData(into *Block, data []byte) error {
 		copy(into.Bytes(), data)
 	}
 	return j.ctx.Err()
-}
-
-// admit lets images past the prefetcher, in input order, as the budget for pixels allows.
-func (j *Job) admit() {
-	for {
-		t, ok := receive(j.ctx, j.unadmitted)
-		if ok {
-			_, ok = receive(j.ctx, t.read)
-		}
-		if !ok {
-			return
-		}
-		if t.Err != nil || t.Skipped {
-			j.finish(t, t.Err)
-			continue
-		}
-		to, cost := j.route(t), t.Header.Bytes()
-		if to == j.undecoded || isClosed(j.shareJPEGs) {
-			cost = 2*cost + t.Header.Scratch()
-		}
-		var err error
-		if t.pixelShare, err = j.pixelBudget.take(j.ctx, cost); err == nil && j.options.Pixels {
-			// Taken here, the ring's blocks are in the order of delivery, and it reaches its full size at once.
-			err = j.needPixels(t)
-		}
-		if err != nil {
-			j.finish(t, err)
-			continue
-		}
-		to <- t
-	}
-}
-
-// needPixels gives a task the host memory for its result.
-func (j *Job) needPixels(t *task) (err error) {
-	if t.Pixels == nil {
-		t.Pixels, err = j.pixels.take(t.Header.Bytes())
-	}
-	return err
 }

@@ -16,11 +16,11 @@ import (
 type ring struct {
 	pool    device.Pool
 	maxSlab int64
+	lent    *atomic.Int64 // bytes of the job's slabs that the caller holds a part of
 
 	mu      sync.Mutex
 	current *slab
 	used    int64
-	lent    atomic.Int64 // bytes of the slabs that the caller holds a part of
 }
 
 type slab struct {

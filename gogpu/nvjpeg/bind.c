@@ -92,30 +92,28 @@ static int same_size(void *parsed, gg_image image) {
   return width == image.width && height == image.height ? 0 : GG_NOT_SUPPORTED;
 }
 
-int gg_batch_create(gg_batch *b) {
-  TRY(JpegStateCreate(b->handle, &b->state));
-  return nv.JpegStreamCreate(b->handle, &b->parsed);
-}
+int gg_parser_create(void *handle, void **parser) { return nv.JpegStreamCreate(handle, parser); }
 
-void gg_batch_destroy(gg_batch *b) {
-  DESTROY(JpegStream, b->parsed);
-  DESTROY(JpegState, b->state);
-}
+void gg_parser_destroy(void *parser) { DESTROY(JpegStream, parser); }
 
-int gg_batch_accepts(gg_batch *b, gg_image image) {
+int gg_batch_accepts(void *handle, void *parser, gg_image image) {
   int refused;
-  TRY(JpegStreamParseHeader(b->handle, image.file, image.bytes, b->parsed));
-  TRY(DecodeBatchedSupported(b->handle, b->parsed, &refused));
-  return refused ? GG_NOT_SUPPORTED : same_size(b->parsed, image);
+  TRY(JpegStreamParseHeader(handle, image.file, image.bytes, parser));
+  TRY(DecodeBatchedSupported(handle, parser, &refused));
+  return refused ? GG_NOT_SUPPORTED : same_size(parser, image);
 }
 
-int gg_batch_decode(gg_batch *b, const gg_image *images, int count, uintptr_t stream) {
+int gg_batch_create(void *handle, void **state) { return nv.JpegStateCreate(handle, state); }
+
+void gg_batch_destroy(void *state) { DESTROY(JpegState, state); }
+
+int gg_batch_decode(void *handle, void *state, const gg_image *images, int count, uintptr_t stream) {
   uintptr_t files[count];
   size_t sizes[count];
   planes outputs[count];
   for (int i = 0; i < count; i++) files[i] = images[i].file, sizes[i] = images[i].bytes, outputs[i] = planes_of(images[i]);
-  TRY(DecodeBatchedInitialize(b->handle, b->state, count, 1, format_of(images[0])));
-  return nv.DecodeBatched(b->handle, b->state, files, sizes, outputs, stream);
+  TRY(DecodeBatchedInitialize(handle, state, count, 1, format_of(images[0])));
+  return nv.DecodeBatched(handle, state, files, sizes, outputs, stream);
 }
 
 int gg_single_create(gg_single *s) {
@@ -141,11 +139,11 @@ void gg_single_destroy(gg_single *s) {
   DESTROY(JpegStream, s->parsed);
 }
 
-int gg_single_prepare(gg_single *s, gg_image image, int on_host) {
+int gg_single_prepare(gg_single *s, gg_image image) {
   TRY(JpegStreamParse(s->handle, image.file, image.bytes, 0, 0, s->parsed));
   if (same_size(s->parsed, image)) return GG_NOT_SUPPORTED;
   TRY(DecodeParamsSetOutputFormat(s->params, format_of(image)));
-  for (s->chosen = on_host; s->chosen < 2; s->chosen++) {
+  for (s->chosen = 0; s->chosen < 2; s->chosen++) {
     int refused;
     TRY(DecoderJpegSupported(s->decoder[s->chosen], s->parsed, s->params, &refused));
     if (refused) continue;

@@ -18,21 +18,22 @@ const char *gg_jpeg_open(const char *path, int version[3]);
 int gg_jpeg_handle(int backend, void **handle);
 int gg_jpeg_engines(void *handle);  // a count, not a status
 
-// The hardware engines' decoder.
-typedef struct { void *handle, *state, *parsed; } gg_batch;
-int gg_batch_create(gg_batch *b);
-void gg_batch_destroy(gg_batch *b);
-int gg_batch_accepts(gg_batch *b, gg_image image);
-int gg_batch_decode(gg_batch *b, const gg_image *images, int count, uintptr_t stream);
+// The hardware engines. A parser, like a state, serves one thread at a time.
+int gg_parser_create(void *handle, void **parser);
+void gg_parser_destroy(void *parser);
+int gg_batch_accepts(void *handle, void *parser, gg_image image);
+int gg_batch_create(void *handle, void **state);
+void gg_batch_destroy(void *state);
+int gg_batch_decode(void *handle, void *state, const gg_image *images, int count, uintptr_t stream);
 
-// The CUDA decoders, for one image at a time. The first does the Huffman decoding on the GPU, and the second on the host.
+// The CUDA decoders, for one image at a time. The first shares the Huffman codes with the GPU; the second reads any file.
 typedef struct {
   void *handle, *parsed, *params, *pinned, *device, *decoder[2], *state[2];
   int chosen;
 } gg_single;
 int gg_single_create(gg_single *s);
 void gg_single_destroy(gg_single *s);
-int gg_single_prepare(gg_single *s, gg_image image, int on_host);
+int gg_single_prepare(gg_single *s, gg_image image);
 int gg_single_queue(gg_single *s, gg_image image, uintptr_t stream);
 
 typedef struct {

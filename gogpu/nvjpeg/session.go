@@ -9,12 +9,9 @@ import (
 	"sync"
 	"unsafe"
 
-	"go.uber.org/zap"
-
 	"gogpu/gogpu/device"
 	"gogpu/gogpu/device/cuda"
 	"gogpu/gogpu/fault"
-	"gogpu/gogpu/logs"
 )
 
 // Image is a JPEG on the host, and its dense grey or RGB pixels, as they are stored, on the GPU.
@@ -51,9 +48,9 @@ func failure(status C.int) error {
 
 // A library is nvJPEG on one GPU. Its handles last as long as the process.
 type library struct {
-	general  unsafe.Pointer
-	hardware func() (handle unsafe.Pointer, engines int) // takes a quarter of a second, so it waits for a first JPEG
-	idle     map[Role][]*Session
+	general unsafe.Pointer
+	engines *engines
+	idle    map[Role][]*Session
 }
 
 var opened = struct {
@@ -77,7 +74,7 @@ type Session struct {
 	gpu      *cuda.Device
 	library  *library
 	role     Role
-	batch    *C.gg_batch
+	parser   unsafe.Pointer // for the engines
 	singles  [Depth]*C.gg_single
 	encoders [Depth]*C.gg_encoder
 	largest  int // in pixels
@@ -92,18 +89,6 @@ func newHandle(gpu *cuda.Device, backend C.int) (unsafe.Pointer, error) {
 		return nil, fmt.Errorf("starting %w", err)
 	}
 	return handle, nil
-}
-
-func openEngines(gpu *cuda.Device) (handle unsafe.Pointer, engines int) {
-	handle, err := newHandle(gpu, C.GG_HARDWARE)
-	if err == nil {
-		err = gpu.Within(func() error {
-			engines = max(1, int(C.gg_jpeg_engines(handle)))
-			return nil
-		})
-	}
-	logs.L().Info("nvJPEG's hardware decoders", zap.Int("device", gpu.Index()), zap.Int("engines", engines), zap.Error(err))
-	return handle, engines
 }
 
 // Open returns a session.
@@ -123,8 +108,7 @@ func Open(gpu *cuda.Device, role Role) (*Session, error) {
 		if err != nil {
 			return nil, err
 		}
-		l = &library{general: general, idle: map[Role][]*Session{}}
-		l.hardware = sync.OnceValues(func() (unsafe.Pointer, int) { return openEngines(gpu) })
+		l = &library{general, newEngines(gpu), map[Role][]*Session{}}
 		opened.on[gpu] = l
 	}
 	if idle := l.idle[role]; len(idle) > 0 {
@@ -138,13 +122,6 @@ func Open(gpu *cuda.Device, role Role) (*Session, error) {
 	return &Session{Stream: stream, gpu: gpu, library: l, role: role}, nil
 }
 
-// Engines counts the GPU's hardware decoders. A batch is dealt out to them from the first on, so only a multiple
-// of this number keeps them all busy.
-func (s *Session) Engines() int {
-	_, engines := s.library.hardware()
-	return engines
-}
-
 // A session's buffers only grow, so one that has seen an image of more than maxKeptPixels is not kept.
 const maxKeptPixels, maxIdle = 9 << 20, 8
 
@@ -153,7 +130,8 @@ func (s *Session) saw(i *Image) { s.largest = max(s.largest, i.Width*i.Height) }
 // Close ends the use of a session, whose stream must be idle.
 func (s *Session) Close() {
 	opened.Lock()
-	keep := s.largest <= maxKeptPixels && len(s.library.idle[s.role]) < maxIdle
+	large := s.largest > maxKeptPixels
+	keep := !large && len(s.library.idle[s.role]) < maxIdle
 	if keep {
 		s.library.idle[s.role] = append(s.library.idle[s.role], s)
 	}
@@ -161,13 +139,14 @@ func (s *Session) Close() {
 	if !keep {
 		s.destroy()
 	}
+	if large {
+		s.library.engines.empty()
+	}
 }
 
 func (s *Session) destroy() {
 	_ = s.gpu.Within(func() error { // fails only when the GPU is lost
-		if s.batch != nil {
-			C.gg_batch_destroy(s.batch)
-		}
+		C.gg_parser_destroy(s.parser)
 		for i := range Depth {
 			if s.singles[i] != nil {
 				C.gg_single_destroy(s.singles[i])
@@ -181,13 +160,14 @@ func (s *Session) destroy() {
 	s.gpu.ReleaseStream(s.Stream)
 }
 
-// EmptyCache frees the sessions that nobody is using.
+// EmptyCache frees the working memory that nobody is using.
 func EmptyCache() {
 	var idle []*Session
 	opened.Lock()
 	for _, l := range opened.on {
 		idle = slices.Concat(idle, l.idle[ForEngines], l.idle[ForCUDA])
 		clear(l.idle)
+		defer l.engines.empty()
 	}
 	opened.Unlock()
 	for _, s := range idle {

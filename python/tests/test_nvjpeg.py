@@ -112,7 +112,8 @@ def test_a_file_gives_the_same_pixels_in_any_run(scene):
         assert_near(a, pillow(file))
         assert_near(b, a.image.astype(np.int16), 0)
     has_engines = any(model in report.devices[0].name for model in ("A100", "H100", "H200"))
-    assert set(decoders(report)) >= {"nvjpeg-cuda", "nvjpeg-hardware" if has_engines else "nvjpeg-cuda"}, report
+    assert "nvjpeg-hardware" in decoders(report) or not has_engines, report
+    assert "nvjpeg-cuda" in decoders(report) or core.find_libraries()["workers"] < 12, report
 
 
 @pytest.mark.parametrize("quality", [40, 95])
