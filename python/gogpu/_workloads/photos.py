@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import io
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from PIL import Image
-
-QUALITY = 90
 
 
 def _scene(height: int, width: int, random: np.random.Generator) -> Image.Image:
@@ -32,9 +30,10 @@ def photos(count: int, height: int = 1080, width: int = 1920) -> list[bytes]:
 
     def shoot(corner: int) -> bytes:
         top, left = divmod(corner, margin)
-        file = io.BytesIO()
-        scene.crop((left, top, left + width, top + height)).save(file, "JPEG", quality=QUALITY, subsampling="4:2:0")
-        return file.getvalue()
+        with tempfile.TemporaryFile() as file:  # Pillow holds the GIL while it encodes to memory
+            scene.crop((left, top, left + width, top + height)).save(file, "JPEG", quality=90, subsampling="4:2:0")
+            file.seek(0)
+            return file.read()
 
     with ThreadPoolExecutor() as threads:
         return list(threads.map(shoot, random.choice(margin * margin, count, replace=False).tolist()))
