@@ -34,7 +34,8 @@ func (l *lane) pull() []*task {
 	select {
 	case t = <-from:
 	case t = <-l.forEngines:
-		if from, multiple = l.forEngines, l.jpeg.Engines(); multiple == 0 {
+		l.starting(func() { multiple = l.jpeg.Engines() })
+		if from = l.forEngines; multiple == 0 {
 			most, multiple = nvjpeg.Depth, 1
 		}
 	case t = <-l.forCUDA:

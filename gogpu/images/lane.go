@@ -16,6 +16,8 @@ type lane struct {
 	arena device.Buffer
 	room  int64
 	steps []step
+	// A new session's first batch mostly compiles and allocates, so its time goes to the stage of starting.
+	cold bool
 
 	forEngines, forCUDA queue // the job's, or nil for those that it leaves to other lanes
 }
@@ -39,8 +41,10 @@ type step struct {
 
 func (w *worker) runLane(gpu *cuda.Device, role nvjpeg.Role, alone bool) (err error) {
 	l := &lane{worker: w, on: dispatch.Target{Op: op, Device: gpu, GPU: gpu}}
-	if l.jpeg, err = nvjpeg.Open(gpu, role); err == nil {
+	l.starting(func() { l.jpeg, err = nvjpeg.Open(gpu, role) })
+	if err == nil {
 		defer l.jpeg.Close()
+		l.cold = l.jpeg.New()
 		if l.on.Stream = l.jpeg.Stream; alone || role == nvjpeg.ForEngines {
 			l.forEngines = w.job.forEngines
 		}
@@ -57,6 +61,12 @@ func (w *worker) runLane(gpu *cuda.Device, role nvjpeg.Role, alone bool) (err er
 	defer l.dropArena()
 	w.serve(l.pull, l.process)
 	return nil
+}
+
+func (l *lane) starting(work func()) {
+	start := l.job.meter.now()
+	work()
+	l.job.meter.add(trackKey{ofStage, stageStart, l.tally.Device}, 0, span{start, l.job.meter.now()}, 0, 0)
 }
 
 func (l *lane) dropArena() {
@@ -96,6 +106,7 @@ func (l *lane) process(batch []*task) (err error) {
 		if ended := l.settle(); err == nil {
 			err = ended
 		}
+		l.cold = false
 	}()
 	j := l.job
 	slots, err := l.place(batch)
@@ -197,8 +208,11 @@ func (l *lane) settle() error {
 		}
 		if err == nil {
 			at := span{steps[0].queuedAt + from/1e3, steps[0].queuedAt + to/1e3}
+			if l.job.meter.add(s.row, 0, at, s.calls, s.bytes); l.cold {
+				l.job.meter.add(trackKey{ofStage, stageStart, s.row.device}, 0, at, 0, 0)
+				at = span{}
+			}
 			l.job.meter.add(trackKey{ofStage, s.stage, s.row.device}, 0, at, s.calls, 0)
-			l.job.meter.add(s.row, 0, at, s.calls, s.bytes)
 		}
 	}
 	return err

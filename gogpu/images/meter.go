@@ -11,6 +11,7 @@ import (
 
 // The stages, in the order in which an image meets them.
 const (
+	stageStart    = "start"
 	stageRead     = "read"
 	stageDecode   = "decode"
 	stageUpload   = "upload"
@@ -21,7 +22,7 @@ const (
 	stageCaller   = "caller"
 )
 
-var stageOrder = []string{stageRead, stageDecode, stageUpload, stageFilter, stageEncode, stageDownload, stageWrite, stageCaller}
+var stageOrder = []string{stageStart, stageRead, stageDecode, stageUpload, stageFilter, stageEncode, stageDownload, stageWrite, stageCaller}
 
 // A span is a stretch of time, in seconds since the job began.
 type span struct{ start, end float64 }

@@ -67,10 +67,11 @@ func (j *Job) read(t *task) error {
 	if close(t.nextTurn); err != nil || t.Skipped {
 		return err
 	}
+	// The first pinned memory waits for the GPU to open, which is no fault of the disk's.
+	if t.file, err = j.files.take(size); err != nil {
+		return err
+	}
 	return j.meter.onHost(stageRead, readers, func() (err error) {
-		if t.file, err = j.files.take(size); err != nil {
-			return err
-		}
 		if file != nil {
 			err = j.readFile(t.file, file)
 		} else {

@@ -77,6 +77,7 @@ type Session struct {
 	parser   unsafe.Pointer // for the engines
 	singles  [Depth]*C.gg_single
 	encoders [Depth]*C.gg_encoder
+	reused   bool
 	largest  int // in pixels
 }
 
@@ -122,6 +123,9 @@ func Open(gpu *cuda.Device, role Role) (*Session, error) {
 	return &Session{Stream: stream, gpu: gpu, library: l, role: role}, nil
 }
 
+// New reports whether the session has not been used before.
+func (s *Session) New() bool { return !s.reused }
+
 // A session's buffers only grow, so one that has seen an image of more than maxKeptPixels is not kept.
 const maxKeptPixels, maxIdle = 9 << 20, 8
 
@@ -133,6 +137,7 @@ func (s *Session) Close() {
 	large := s.largest > maxKeptPixels
 	keep := !large && len(s.library.idle[s.role]) < maxIdle
 	if keep {
+		s.reused = true
 		s.library.idle[s.role] = append(s.library.idle[s.role], s)
 	}
 	opened.Unlock()
