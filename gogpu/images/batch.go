@@ -7,25 +7,23 @@ import (
 	"gogpu/gogpu/nvjpeg"
 )
 
-// laneRoles gives the number of streams to each of the engines, the work that follows them, and the CUDA decoder.
-// But one stream means one in all.
+// laneRoles provides that many streams for each of three: the engines, the work that follows them, and the CUDA
+// decoder. A lane does the first two in turn. One stream, though, means one in all.
 func laneRoles(streams int) []nvjpeg.Role {
 	if streams == 1 {
 		return []nvjpeg.Role{nvjpeg.ForEngines}
 	}
-	return slices.Concat(slices.Repeat([]nvjpeg.Role{nvjpeg.ForEngines}, knob("H", 2*streams)), slices.Repeat([]nvjpeg.Role{nvjpeg.ForCUDA}, knob("C", streams)))
+	return slices.Concat(slices.Repeat([]nvjpeg.Role{nvjpeg.ForEngines}, 2*streams), slices.Repeat([]nvjpeg.Role{nvjpeg.ForCUDA}, streams))
 }
 
 const (
 	// A batch stops growing at these, once every engine has as many images as the others.
-	maxBatch = 56
+	maxBatch, batchBytes = 56, 32 << 20
 	// It stops at hugeBytes in any case.
 	hugeBytes = 256 << 20
 	// linger is how long a lane waits for the images that would keep the other engines busy.
 	linger = time.Millisecond
 )
-
-var batchBytes int64 = 32 << 20
 
 // pull waits for one task, and adds more from the same queue.
 func (l *lane) pull() []*task {
@@ -39,7 +37,7 @@ func (l *lane) pull() []*task {
 			most, multiple = nvjpeg.Depth, 1
 		}
 	case t = <-l.forCUDA:
-		from, most = l.forCUDA, knob("CB", nvjpeg.Depth)
+		from, most = l.forCUDA, nvjpeg.Depth
 	case <-l.ctx.Done():
 		return nil
 	}
@@ -48,7 +46,7 @@ func (l *lane) pull() []*task {
 		l.filling.Lock()
 		defer l.filling.Unlock()
 	}
-	batch, patience := []*task{t}, time.NewTimer(time.Duration(knob("L", 1000))*time.Microsecond)
+	batch, patience := []*task{t}, time.NewTimer(linger)
 	defer patience.Stop()
 	for bytes := t.Header.Bytes(); bytes < hugeBytes; batch, bytes = append(batch, t), bytes+t.Header.Bytes() {
 		if len(batch)%multiple != 0 {

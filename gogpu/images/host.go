@@ -26,7 +26,7 @@ func (j *Job) decodeOnHost() {
 			return
 		}
 		err := j.meter.onHost(stageDecode, cpu.Workers(), func() (err error) {
-			if t.decoded, err = j.main.pixels.take(t.Header.Bytes()); err != nil {
+			if t.decoded, err = j.pixels.take(t.Header.Bytes()); err != nil {
 				return err
 			}
 			return codec.Decode(j.ctx, t.file.Bytes(), t.Header, t.decoded.Bytes())

@@ -33,12 +33,10 @@ type Job struct {
 	stopped chan struct{} // closed when the last goroutine has ended
 	reading sync.RWMutex  // held while a Source's Data is read
 
-	fileBudget     budget
-	files, encoded *ring
-	// The CUDA decoder's share of the JPEGs has a gate of its own, and so starts early enough not to keep the rest waiting.
-	main, early gate
+	fileBudget, pixelBudget budget
+	files, pixels, encoded  *ring
 
-	undelivered, unread, unsorted                     queue // each has every task, in input order
+	undelivered, unread, unadmitted                   queue // each has every task, in input order
 	forEngines, forCUDA, undecoded, decoded, filtered queue
 	// Closed once Go's decoders are to take from forEngines and forCUDA too.
 	shareJPEGs chan struct{}
@@ -83,12 +81,12 @@ func Start(sources []Source, o Options) (*Job, error) {
 	j := &Job{
 		options: o, sources: sources, filter: f, meter: newMeter(), tally: Report{Total: int64(len(sources))},
 		stopped: make(chan struct{}), shareJPEGs: make(chan struct{}),
-		fileBudget: newBudget(o.Memory / 6),
+		fileBudget: newBudget(o.Memory / 5), pixelBudget: newBudget(o.Memory - o.Memory/5),
 	}
 	j.ctx, j.stop = context.WithCancelCause(context.Background())
 	window := min(maxInFlight(devices), len(sources))
 	j.undelivered = make(queue, window)
-	for _, q := range []*queue{&j.unread, &j.unsorted, &j.main.waiting, &j.early.waiting, &j.forEngines, &j.forCUDA, &j.undecoded, &j.decoded, &j.filtered} {
+	for _, q := range []*queue{&j.unread, &j.unadmitted, &j.forEngines, &j.forCUDA, &j.undecoded, &j.decoded, &j.filtered} {
 		*q = make(queue, window+1) // Next holds one more
 	}
 	pinned := cpu.Get().Memory()
@@ -100,8 +98,7 @@ func Start(sources []Source, o Options) (*Job, error) {
 	}
 	lent := new(atomic.Int64)
 	j.files, j.encoded = &ring{pool: pinned, maxSlab: fileSlab, lent: lent}, &ring{pool: pinned, maxSlab: fileSlab, lent: lent}
-	j.main.budget, j.main.pixels = newBudget(o.Memory/6*4), &ring{pool: pinned, maxSlab: pixelSlab, lent: lent}
-	j.early.budget, j.early.pixels = newBudget(o.Memory/6*int64(knob("E", 1))), &ring{pool: pinned, maxSlab: pixelSlab, lent: lent}
+	j.pixels = &ring{pool: pinned, maxSlab: pixelSlab, lent: lent}
 	j.launch()
 	return j, nil
 }
@@ -113,9 +110,7 @@ func (j *Job) launch() {
 	}
 	j.spawn(1, j.issue)
 	j.spawn(readers, j.prefetch)
-	j.spawn(1, j.sort)
-	j.spawn(1, func() { j.admit(&j.main) })
-	j.spawn(1, func() { j.admit(&j.early) })
+	j.spawn(1, j.admit)
 	j.spawn(cpu.Workers(), j.decodeOnHost)
 	for _, w := range j.workers {
 		j.spawn(1, w.run)
@@ -123,7 +118,7 @@ func (j *Job) launch() {
 	j.spawn(cpu.Workers(), j.store)
 	go func() {
 		j.running.Wait()
-		for _, r := range []*ring{j.files, j.encoded, j.main.pixels, j.early.pixels} {
+		for _, r := range []*ring{j.files, j.encoded, j.pixels} {
 			r.close()
 		}
 		j.filter.taps.Release()

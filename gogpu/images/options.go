@@ -113,7 +113,7 @@ func maxInFlight(devices []device.Device) (images int) {
 
 // defaultMemory keeps every stream and core fed, within an eighth of the machine's memory.
 func defaultMemory(devices int) int64 {
-	wanted := max(int64(devices)*768<<20, int64(cpu.Workers())*48<<20)
+	wanted := max(int64(devices)*640<<20, int64(cpu.Workers())*40<<20)
 	var info unix.Sysinfo_t
 	if unix.Sysinfo(&info) != nil {
 		return wanted

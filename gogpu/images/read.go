@@ -26,7 +26,7 @@ func (j *Job) issue() {
 			return
 		}
 		j.unread <- t
-		j.unsorted <- t
+		j.unadmitted <- t
 		turn = t.nextTurn
 	}
 }

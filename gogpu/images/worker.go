@@ -22,7 +22,7 @@ type worker struct {
 	ctx    context.Context
 	stop   context.CancelFunc
 
-	filling sync.Mutex
+	filling sync.Mutex // held by the lane that is gathering a batch for the engines
 
 	// Guarded by the job's lock.
 	tally       DeviceReport
@@ -32,7 +32,6 @@ type worker struct {
 func (j *Job) newWorker(index int, d device.Device) *worker {
 	w := &worker{job: j, index: index, device: d, decodesJPEG: d.Index() != tensor.Host}
 	w.tally = DeviceReport{Device: tensor.DeviceName(d.Index()), Name: d.Name(), Streams: j.options.Streams, Decoders: map[string]int64{}}
-	batchBytes, cudaShare = int64(knob("BB", 32))<<20, uint32(knob("S", 8))
 	w.ctx, w.stop = context.WithCancel(j.ctx)
 	return w
 }

@@ -69,6 +69,16 @@ def test_variants_share_a_run_and_match_pillow(scene, streams):
     assert "go" not in decoders(report), report
 
 
+def test_chroma_halved_only_downwards(scene):
+    """Pillow cannot write 4:4:0, but a square 4:2:2 file has as many units when it is labelled so."""
+    square = scene.crop((0, 0, 320, 320))
+    file = jpeg(square, subsampling=1).replace(b"\x03\x01\x21\x00", b"\x03\x01\x12\x00", 1)
+    assert Image.open(io.BytesIO(file)).layer[0][1:3] == (1, 2)
+    (item,), report = finish([file])
+    assert_near(item, pillow(file))
+    assert "go" not in decoders(report), report
+
+
 @pytest.mark.parametrize("mode", ["RGB", "L"])
 def test_images_are_upright_before_they_are_filtered(scene, mode):
     files = []
@@ -106,14 +116,14 @@ def test_damaged_files_fail_alone(scene, progressive):
 
 
 def test_a_file_gives_the_same_pixels_in_any_run(scene):
-    files = photos(80, 600, 800)
+    files = [jpeg(scene.rotate(angle), progressive=angle % 2) for angle in range(40)]
     (first, report), (second, _) = finish(files), finish(files[::-1], streams=1, devices=[0, 0], memory=20 << 20)
     for a, b, file in zip(first, second[::-1], files, strict=True):
         assert_near(a, pillow(file))
         assert_near(b, a.image.astype(np.int16), 0)
     has_engines = any(model in report.devices[0].name for model in ("A100", "H100", "H200"))
-    assert "nvjpeg-hardware" in decoders(report) or not has_engines, report
-    assert "nvjpeg-cuda" in decoders(report) or core.find_libraries()["workers"] < 12, report
+    halves = {"nvjpeg-hardware": 20, "nvjpeg-cuda": 20}
+    assert decoders(report) == halves or not has_engines, report
 
 
 @pytest.mark.parametrize("quality", [40, 95])
