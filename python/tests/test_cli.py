@@ -16,9 +16,11 @@ from gogpu._cli.photo import read_photo
 from gogpu._workloads import all_workloads
 from gogpu._workloads.areas import conv2d as conv2d_area
 from gogpu._workloads.areas import conv2d_cpu
+from gogpu._workloads.areas import images as images_area
 from gogpu._workloads.context import Context
+from gogpu._workloads.photos import photos
 from gogpu._workloads.runner import measure
-from gogpu._workloads.workload import Goal, Times, Workload
+from gogpu._workloads.workload import Goal, Times, Workload, WrongResult
 
 COMMAND = [sys.executable, "-m", "gogpu"]
 RGB = np.random.default_rng(0).integers(0, 256, (12, 20, 3), np.uint8)
@@ -186,12 +188,23 @@ def test_a_missed_target_is_shown_but_does_not_fail(cli, monkeypatch, met, misse
     assert "0 of 1 targets, and 1 of 1 aims" in out
 
 
-@pytest.mark.parametrize("name", [name for name in WORKLOAD if name != "launch.kernel"])
+@pytest.mark.parametrize("name", [name for name in WORKLOAD if not name.startswith(("launch.kernel", "images"))])
 def test_workloads_are_right_on_the_cpu(name):
     row = measure(WORKLOAD[name], Context(True, "cpu"))
     assert row.status == "right", row.reason
     assert row.times.timing.median_ms == pytest.approx(row.times.ours_ms)
     assert name in bench_tables.render(bench_tables.results([row]), markdown=False)
+
+
+@pytest.mark.parametrize("encode", [False, True])
+def test_the_image_workloads_notice_a_missing_filter_or_image(device, encode):
+    """Their peers need a GPU, or are not among the tests' dependencies."""
+    files = photos(3, 96, 128)
+    results = list(images_area._gogpu(Context(True, device), files, 2, encode))
+    images_area._check("gogpu", lambda: results, files, 1)
+    for wrong in (files, results[:2], results[::-1]):
+        with pytest.raises(WrongResult):
+            images_area._check("gogpu", wrong.copy, files, 1)
 
 
 @pytest.mark.parametrize("name", ["conv2d.float32.3x3.gpu-weights", "conv2d.uint8.3x3.shared"])
