@@ -100,14 +100,27 @@ func ImagesNext(h Handle, ms int64) (ImageItems, error) {
 	return next, err
 }
 
-// ImagesClose stops a job, and frees all but the items that it has delivered.
-func ImagesClose(h Handle) (Pending, error) {
+// ImagesClose stops a job, and frees all but the items that it has delivered. A kernel that is being compiled
+// cannot be stopped, so in a hurry it waits only half a second, and the rest is freed later.
+func ImagesClose(h Handle, hurry bool) (Pending, error) {
 	j, err := lookUp[*images.Job](h)
 	if err != nil {
 		return 0, err
 	}
 	j.Cancel()
-	return job(func(context.Context) error { j.Close(); return nil }), nil
+	return job(func(context.Context) error {
+		closed := make(chan struct{})
+		go func() { j.Close(); close(closed) }()
+		var timeout <-chan time.Time
+		if hurry {
+			timeout = time.After(500 * time.Millisecond)
+		}
+		select {
+		case <-closed:
+		case <-timeout:
+		}
+		return nil
+	}), nil
 }
 
 // ImagesReport says how a job has gone so far.

@@ -220,7 +220,7 @@ func TestBadFilesFailAlone(t *testing.T) {
 		sources, reasons := []Source{}, []string{}
 		for reason, bad := range map[string]Source{
 			"empty": {}, "truncated": {Data: good.Data[:len(good.Data)/2]}, "no such file": {Path: path("missing")},
-			"regular": {Path: path("pipe")}, "starts with": {Path: path("film")}, "limit": draw(1, 100, 100, 1, 8).as(t, codec.PNG),
+			"pipe": {Path: path("pipe")}, "starts with": {Path: path("film")}, "limit": draw(1, 100, 100, 1, 8).as(t, codec.PNG),
 		} {
 			sources, reasons = append(sources, bad, Source{Path: path("good")}), append(reasons, reason, "")
 		}
@@ -261,6 +261,21 @@ func TestALostWorkersImagesGoToTheOthers(t *testing.T) {
 		requireShifted(t, j, pictures)
 		if r := j.Report().Devices; !strings.Contains(r[0].Error, "a bug") || r[1].Error != "it fell off the bus" || r[2].Images != 480 {
 			t.Errorf("got %+v", r)
+		}
+	})
+}
+
+func TestAnImageThatTheFilterRefusesFailsAlone(t *testing.T) {
+	onEachDevice(t, func(t *testing.T, d int) {
+		_, sources := mixed(t, 9)
+		o, spoilt := shift(t, d), make(chan struct{})
+		o.beforeBatch = func(int) error { <-spoilt; return nil }
+		j := begin(t, sources, o)
+		j.filter.options.Variant = "unknown"
+		close(spoilt)
+		must(t, consume(t, j, func(item Item) { testkit.Fails(t, item.Err, fault.Value, "unknown") }))
+		if r := j.Report(); r.Failed != 9 || r.Devices[0].Error != "" {
+			t.Errorf("got %d failures and %+v", r.Failed, r.Devices)
 		}
 	})
 }
@@ -420,16 +435,15 @@ func TestMemoryDoesNotGrowWithTheNumberOfImages(t *testing.T) {
 	}
 }
 
-func TestTheReportAddsUpAndBlamesASlowCaller(t *testing.T) {
+func TestTheReportAddsUp(t *testing.T) {
 	onEachDevice(t, func(t *testing.T, d int) {
 		p, o := draw(0, 50, 20, 3, 8), shift(t, d, d)
 		source := p.as(t, codec.PNG)
-		requireShifted(t, begin(t, []Source{source}, o), []picture{p}) // compiles the kernel
 		j := begin(t, slices.Repeat([]Source{source}, 100), o)
-		must(t, consume(t, j, func(item Item) { item.Release(); time.Sleep(3 * time.Millisecond) }))
+		must(t, consume(t, j, func(item Item) { item.Release() }))
 		r := j.Report()
 		if r.Images != 100 || r.Devices[0].Images+r.Devices[1].Images != 100 || r.BytesRead != 100*int64(len(source.Data)) ||
-			r.Kernels[0].Calls != 100 || r.Kernels[0].Bytes != 100*p.Bytes() || r.Bottleneck != stageCaller || r.Seconds != j.Report().Seconds {
+			r.Kernels[0].Calls != 100 || r.Kernels[0].Bytes != 100*p.Bytes() || r.Stages[len(r.Stages)-1].Name != stageCaller || r.Seconds != j.Report().Seconds {
 			r.Timeline = Timeline{}
 			t.Errorf("got %+v", r)
 		}

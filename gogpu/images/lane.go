@@ -126,8 +126,9 @@ func (l *lane) process(batch []*task) (err error) {
 	err = l.each(stageFilter, ofKernel, j.filter.name(), slots, func(s *slot) error {
 		defer s.swap()
 		s.Worker = l.index
-		return j.filter.apply(l.ctx, &l.on, s.spare, s.at, s.Header.Shape)
+		return s.absorb(j.filter.apply(l.ctx, &l.on, s.spare, s.at, s.Header.Shape))
 	})
+	slots = where(slots, func(s *slot) bool { return s.Err == nil })
 	if err == nil && l.jpeg != nil && j.options.encodes() {
 		err = l.encode(slots)
 	}
@@ -136,8 +137,8 @@ func (l *lane) process(batch []*task) (err error) {
 	}
 	wanted := where(slots, func(s *slot) bool { return j.options.Pixels || j.options.encodes() && s.Encoded == nil })
 	return l.each(stageDownload, ofTransfer, stageDownload, wanted, func(s *slot) error {
-		if err := j.needPixels(s.task); err != nil {
-			return err
+		if s.Err = j.needPixels(s.task); s.Err != nil {
+			return nil
 		}
 		return l.on.GPU.Copy(s.Pixels.Ptr, s.at, s.Pixels.Len, l.on.Stream)
 	})

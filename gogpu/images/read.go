@@ -3,12 +3,11 @@ package images
 import (
 	"errors"
 	"io"
-	"io/fs"
 	"os"
-	"syscall"
 
 	"gogpu/gogpu/fault"
 	"gogpu/gogpu/images/codec"
+	"gogpu/gogpu/images/files"
 )
 
 // issue makes the tasks. The room in undelivered bounds their number.
@@ -91,41 +90,23 @@ func (j *Job) read(t *task) error {
 	})
 }
 
-// withoutPath leaves the reason alone, since the caller knows the source.
-func withoutPath(err error) error {
-	if failure, ok := errors.AsType[*fs.PathError](err); ok {
-		return failure.Err
-	}
-	return err
-}
-
-// maxFileBytes is twice the pixels of the largest image that is read by default, at 16 bits in four channels.
-const maxFileBytes = 4 << 30
-
 func openImage(path string) (file *os.File, size int64, err error) {
-	// Opening a pipe would otherwise wait for a writer.
-	if file, err = os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0); err != nil {
-		return nil, 0, withoutPath(err)
-	}
-	info, err := file.Stat()
+	file, size, err = files.OpenFile(path)
 	switch {
 	case err != nil:
-		return file, 0, withoutPath(err)
-	case !info.Mode().IsRegular():
-		return file, 0, fault.Value.Errorf("it is not a regular file")
-	case info.Size() > maxFileBytes:
-		return file, 0, fault.Value.Errorf("a file of %s is over the limit of %s", fault.Bytes(info.Size()), fault.Bytes(maxFileBytes))
-	case info.Size() > fileSlab:
+	case size > files.MaxBytes:
+		err = fault.Value.Errorf("expected a file of at most %s, got %s", fault.Bytes(files.MaxBytes), fault.Bytes(size))
+	case size > fileSlab:
 		// A film under an image's name is refused by its first bytes.
 		start := make([]byte, 64)
 		if _, err := file.ReadAt(start, 0); err != nil {
-			return file, 0, withoutPath(err)
+			return file, 0, files.Cause(err)
 		}
 		if _, known := codec.Sniff(start); !known {
 			_, err = codec.Probe(start, 0)
 		}
 	}
-	return file, info.Size(), err
+	return file, size, err
 }
 
 func (j *Job) readFile(into *Block, file *os.File) error {
@@ -134,7 +115,7 @@ func (j *Job) readFile(into *Block, file *os.File) error {
 		if done += int64(n); errors.Is(err, io.EOF) {
 			into.Len = done // the file has shrunk, and the decoder will say what it lacks
 		} else if err != nil {
-			return withoutPath(err)
+			return files.Cause(err)
 		}
 	}
 	return j.ctx.Err()

@@ -86,7 +86,7 @@ func (w *worker) lose(err error) {
 	}
 }
 
-// serve is a lane's loop. process leaves a task's Worker unset to decline it.
+// serve is a lane's loop. process leaves a task's Worker unset to decline it, and sets its Err to fail it alone.
 func (w *worker) serve(pull func() []*task, process func([]*task) error) {
 	j := w.job
 	for w.ctx.Err() == nil {
@@ -117,9 +117,12 @@ func (w *worker) serve(pull func() []*task, process func([]*task) error) {
 			break
 		}
 		for _, t := range batch {
-			if t.Worker < 0 {
+			switch {
+			case t.Err != nil:
+				j.finish(t, t.Err)
+			case t.Worker < 0:
 				j.undecoded <- t
-			} else {
+			default:
 				j.forward(t)
 			}
 		}
@@ -129,7 +132,7 @@ func (w *worker) serve(pull func() []*task, process func([]*task) error) {
 func (j *Job) requeue(batch []*task) {
 	for _, t := range batch {
 		t.Encoded.Release()
-		if t.Worker, t.Encoded = -1, nil; t.decoded != nil {
+		if t.Worker, t.Encoded, t.Err = -1, nil, nil; t.decoded != nil {
 			j.decoded <- t
 		} else {
 			j.route(t) <- t
@@ -148,15 +151,29 @@ func (w *worker) pullOne() []*task {
 
 func (w *worker) filterOnHost(batch []*task) error {
 	j, t := w.job, batch[0]
-	if err := j.needPixels(t); err != nil {
-		return err
+	if t.Err = j.needPixels(t); t.Err != nil {
+		return nil
 	}
 	t.Worker = w.index
 	start := j.meter.now()
 	defer func() {
 		j.meter.add(trackKey{ofKernel, j.filter.name(), "cpu"}, 0, span{start, j.meter.now()}, 1, t.Header.Bytes())
 	}()
-	return j.meter.onHost(stageFilter, cpu.Workers(), func() error {
-		return j.filter.apply(w.ctx, &dispatch.Target{Op: op, Device: w.device}, t.Pixels.Ptr, t.decoded.Ptr, t.Header.Shape)
+	lanes := 0
+	for _, other := range j.workers {
+		if other.device == w.device {
+			lanes += cpu.Workers()
+		}
+	}
+	return j.meter.onHost(stageFilter, lanes, func() error {
+		return t.absorb(j.filter.apply(w.ctx, &dispatch.Target{Op: op, Device: w.device}, t.Pixels.Ptr, t.decoded.Ptr, t.Header.Shape))
 	})
+}
+
+// absorb keeps an error that is about the image, which would otherwise cost the job one device after another.
+func (t *task) absorb(err error) error {
+	if kind := fault.KindOf(err); kind == fault.Value || kind == fault.Type || kind == fault.Compile {
+		t.Err, err = err, nil
+	}
+	return err
 }

@@ -176,7 +176,7 @@ func isImage(path string) bool {
 	if _, known := codec.FormatOf(path); known || filepath.Ext(path) != "" {
 		return known
 	}
-	file, _, err := openFile(path)
+	file, _, err := OpenFile(path)
 	if err != nil {
 		return false
 	}

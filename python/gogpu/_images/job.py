@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 import warnings
 import weakref
@@ -69,7 +70,7 @@ class _Resources:
         if os.getpid() != self.process:
             return
         try:
-            core.images_close(self.handle)
+            core.images_close(self.handle, isinstance(sys.exc_info()[1], KeyboardInterrupt))
         finally:
             if self.sink is not None:
                 core.release(self.sink)
