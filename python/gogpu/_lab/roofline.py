@@ -54,13 +54,13 @@ def _roofs(limits: Ceilings, points: list[Point]) -> dict[float, str]:
 def draw(limits: Ceilings, points: list[Point], ax: Any) -> Any:
     import matplotlib.pyplot as plt
 
-    ax = ax or plt.subplots(figsize=(7.2, 4.6), layout="constrained")[1]
+    ax = ax or plt.subplots(figsize=(8.4, 4.4), layout="constrained")[1]
     roofs = _roofs(limits, points)
     slopes = {name: limits.gb_per_s[name] / 1e3 for name in ("memory", "l2") if name in limits.gb_per_s}
     places = [((p.flops or 0) / (p.timing.bytes or 1), (p.flops or 0) / p.timing.median_ms / 1e9) for p in points]
     top = max(roofs)
     left = min([min(roofs) / max(slopes.values()) / 8, *(x / 2 for x, _ in places)])
-    right = max([top / slopes["memory"] * (16 if points else 200), *(x * 2 for x, _ in places)])
+    right = max([top / slopes["memory"] * (8 if points else 200), *(x * 2 for x, _ in places)])
     for (name, slope), dashes in zip(slopes.items(), ("-", "--"), strict=False):
         label = f"{'L2' if name == 'l2' else name} {three_digits(slope * 1e3)} GB/s"
         ax.plot([left, top / slope], [left * slope, top], dashes, color="C7", label=label)
@@ -75,11 +75,15 @@ def draw(limits: Ceilings, points: list[Point], ax: Any) -> Any:
         ax.plot(*place, _MARKERS[style % len(_MARKERS)], color=f"C{style % 7}", fillstyle=fill, label=label)
     # Handles are given outright, since a label that starts with an underscore would be dropped.
     lines = [line for line in ax.lines if not re.fullmatch(r"_child\d+", line.get_label())]
-    legend = ax.legend(lines, [line.get_label() for line in lines], loc="lower right", fontsize="small")
+    labels = [line.get_label() for line in lines]
+    legend = ax.legend(lines, labels, loc="upper left", bbox_to_anchor=(1, 1), fontsize="small")  # clear of any point
     for text in legend.get_texts():
         text.set_parse_math(False)
     ax.set(xscale="log", yscale="log", xlim=(left, right), title=limits.device)
     ax.set(xlabel="operations per byte", ylabel="TFLOP/s")
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter("{x:,g}")
+        axis.set_minor_formatter("")
     ax.set_ylim(top=2 * max([top, *(y for _, y in places)]))
     return ax
 
