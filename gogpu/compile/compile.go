@@ -94,7 +94,7 @@ func (r *Request) flags(t *Toolchain) []string {
 	if !slices.Contains(r.Options, "-G") && !slices.Contains(r.Options, "--device-debug") {
 		flags = append(flags, "--generate-line-info")
 	}
-	if 100*t.library.major+t.library.minor >= 1209 {
+	if t.AtLeast(12, 9) {
 		// NVRTC's own cache would swallow the report of registers and spills.
 		flags = append(flags, "--no-cache")
 	}

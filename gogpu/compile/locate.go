@@ -26,6 +26,11 @@ type Toolchain struct {
 // Version is NVRTC's, such as "12.9".
 func (t *Toolchain) Version() string { return fmt.Sprintf("%d.%d", t.library.major, t.library.minor) }
 
+// AtLeast reports whether NVRTC is of that version or later.
+func (t *Toolchain) AtLeast(major, minor int) bool {
+	return 100*t.library.major+t.library.minor >= 100*major+minor
+}
+
 // Complete reports whether the headers include both cuda_fp16.h and what mma.h needs.
 func (t *Toolchain) Complete() bool { return complete(t.Includes) }
 

@@ -1,6 +1,8 @@
 package dispatch
 
 import (
+	"slices"
+
 	"gogpu/gogpu/device"
 	"gogpu/gogpu/tensor"
 )
@@ -8,7 +10,18 @@ import (
 // Ordered calls queue with the stream placed after earlier work on the operands, and places later work after it.
 // A graph that is being captured cannot wait for work outside it, so there the order is the caller's to keep.
 func (t *Target) Ordered(operands []*Operand, queue func() error) error {
-	if t.GPU == nil || t.inOrder(operands) || t.capturing() {
+	if t.GPU == nil || t.inOrder(operands) {
+		return queue()
+	}
+	if t.capturing() {
+		// torch's stream may be part of the same graph, and memory that it has just handed out may still be in use there.
+		if i := slices.IndexFunc(operands, func(o *Operand) bool { return o.Torch && o.Device != tensor.Host }); i >= 0 {
+			if inside, _ := t.GPU.Capturing(operands[i].Producer); inside {
+				if err := device.Order(t.GPU, operands[i].Producer, t.Stream); err != nil {
+					return err
+				}
+			}
+		}
 		return queue()
 	}
 	ordered := t.Stream

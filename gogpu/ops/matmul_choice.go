@@ -27,9 +27,16 @@ func (g *gemm) chooseTile() {
 	if g.rung == gemmWMMA && g.A.DType != tensor.Float16 {
 		g.tile.minBlocks = 1 // the other types' fragments need more registers
 	}
+	if g.rung != gemmWGMMA {
+		return
+	}
+	rounds := ceilDiv(g.blocks(), int64(g.GPU.SMCount))
 	// Results that wait for the next tile need registers, which a long epilogue or the other types' loops would take.
 	light := g.A.ItemSize == 2 && g.Out.ItemSize == 2 && g.n%8 == 0 && g.splits == 1 && !g.longEpilogue()
-	if g.rung == gemmWGMMA && light && g.blocks() > int64(g.GPU.SMCount) {
+	switch {
+	case g.tile.n == 64 && rounds > 3:
+		g.tile.stages, g.tile.minBlocks = 5, 2 // small tiles are mostly waiting, which blocks on one SM can do together
+	case light && rounds > 1:
 		g.tile.deferred = 1
 	}
 }
@@ -58,10 +65,10 @@ func (g *gemm) chooseCheapest() {
 		}
 		// Splits that fill whole rounds of the GPU are worth trying, and so are the smallest.
 		for i, most := range [...]int64{1, sms / tiles, 2 * sms / tiles, 3 * sms / tiles, 4 * sms / tiles, 2, 3} {
-			splits, span := g.split(most)
-			if i > 0 && splits == 1 {
+			if i > 0 && (most < 2 || g.k <= longestSlice || tiles > 4*sms) {
 				continue
 			}
+			splits, span := g.split(most)
 			if cost := g.cost(option, ceilDiv(tiles*splits, sms), splits, span); cost < best {
 				best, g.tile, g.splits, g.span = cost, option.gemmTile, splits, span
 			}
@@ -103,44 +110,58 @@ func (g *gemm) cost(option *gemmOption, rounds, splits, span int64) float64 {
 
 // fetch is the time that the copy engine takes over one slice.
 func (g *gemm) fetch(t *gemmTile) float64 {
-	const onACacheLine, acrossTwo = 0.001, 0.003 // for each line
-	each := [2]float64{onACacheLine, onACacheLine}
-	for i, f := range g.packs {
-		if f.pitch*g.A.ItemSize%128 != 0 {
-			each[i] = acrossTwo
-		}
+	lines := func(f *gemmPack, count int64) float64 {
+		// A row is slower for each finer boundary that it misses: a cache line, half of one, and a sector.
+		return float64(count) * [...]float64{0.003, 0.0018, 0.0014, 0.001}[bits.TrailingZeros64(uint64(f.pitch*g.A.ItemSize/16|8))]
 	}
-	return each[0]*float64(min(int64(t.m), g.m)) + each[1]*float64(min(int64(t.n)/t.cluster(), g.n))
+	return lines(&g.packs[0], min(int64(t.m), g.m)) + lines(&g.packs[1], min(int64(t.n)/t.cluster(), g.n))
+}
+
+// powerBelow is the largest power of two from low to high that is at most n, or else low.
+func powerBelow(n int64, low, high int16) int16 {
+	return max(low, int16(1)<<(bits.Len64(uint64(min(max(n, 1), int64(high))))-1))
 }
 
 func (g *gemm) chooseSkinny() {
 	thin, wide := g.thinAndWide()
-	few, sms := int16(1)<<bits.Len(uint(min(g.m, g.n, 8)-1)), int64(g.GPU.SMCount)
-	t := gemmTile{threads: 256, run: 1, thinRun: 1, unroll: 8}
+	lines, sms := max(g.m, g.n), int64(g.GPU.SMCount)
+	few := powerBelow(2*min(g.m, g.n)-1, 1, 8)
+	t := gemmTile{run: 1, thinRun: 1, unroll: 8}
 	if g.aligned(wide, true) {
 		t.run = int16(min(16/wide.ItemSize, 8))
 	}
-	var many int16
+	// Threads lie side by side and one behind another along k. Each needs enough of k to be worth adding up afterwards.
+	var own, side, behind int16
 	if wide.alongK {
-		// A warp takes a line, or two when they can share its loads of the thin factor. With few lines, a block does.
-		if many = 1 + min(few/4, 1); max(g.m, g.n)*g.products() >= 4*sms || g.k < 1024 {
-			many *= 8
+		own, behind = 1+min(few/4, 1), powerBelow(g.k/int64(4*t.run), 2, 32)
+		if lines*g.products() < 4*sms && g.k >= 1024 {
+			behind = 256
 		}
+		side = powerBelow((2*lines-1)/int64(own), max(1, 32/behind), 256/behind)
 		if t.run > 1 {
 			t.unroll = 4
 		}
 		if thin.alongK && g.aligned(thin, true) {
 			t.thinRun = t.run
 		}
-	} else if many = max(8*t.run, 32); few <= 2 {
-		t.threads = 512
+	} else {
+		own, side = t.run, max(8, 32/t.run)
+		most := int16(256) // threads
+		if few <= 2 {
+			if most = 512; lines*g.products() >= 64*int64(own)*sms {
+				side = 32
+			}
+		}
+		side = powerBelow(2*lines/int64(own)-1, 1, side)
+		behind = powerBelow(g.k/16, 32/side, most/side)
 	}
-	if t.m, t.n = few, many; wide == g.a {
-		t.m, t.n, t.thinB = many, few, 1
+	t.threads, t.m, t.n = side*behind, few, own*side
+	if wide == g.a {
+		t.m, t.n, t.thinB = t.n, t.m, 1
 	}
 	g.tile = t
 	if blocks := g.blocks(); 3*blocks < sms {
 		const worthALaunch = 128 << 10 // bytes for each block
-		g.splits, g.span = g.split(min(2*sms/blocks, g.k*int64(many)*wide.ItemSize/worthALaunch))
+		g.splits, g.span = g.split(min(2*sms/blocks, g.k*int64(own*side)*wide.ItemSize/worthALaunch))
 	}
 }

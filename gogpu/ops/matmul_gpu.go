@@ -152,7 +152,7 @@ func (g *gemm) multiply(key gemmKey, problem gemmProblem, out uintptr) error {
 	if g.rung == gemmWGMMA {
 		// The fewest blocks that need no more rounds than all the SMs would.
 		cluster := g.tile.cluster()
-		patches, room := config.Grid[0]/cluster, int64(g.GPU.SMCount)/cluster
+		patches, room := config.Grid[0]/cluster, int64(g.GPU.SMCount)*int64(max(1, g.tile.minBlocks))/cluster
 		config.Grid[0] = ceilDiv(patches, ceilDiv(patches, room)) * cluster
 		config.Early = g.packs[0].copied || g.packs[1].copied
 		if err := g.addTensorMaps(p, f, key, out); err != nil {

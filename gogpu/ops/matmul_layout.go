@@ -29,7 +29,9 @@ func (g *gemm) arrange() {
 	batched := len(g.B.Shape) > 2
 	g.a.view(g.A, len(g.A.Shape)-1, !batched)
 	g.b.view(g.B, g.inner(), false)
-	if !g.readStrides() {
+	if g.k == 0 { // nothing is read, and an empty array's strides mean nothing
+		g.batch = [2]int64{1, g.Out.Len() / (g.m * g.n)}
+	} else if !g.readStrides() {
 		// Two axes cannot express this batch, but one can once both factors are written out in full.
 		batch := slices.Clone(g.Out.Shape[:max(len(g.A.Shape), len(g.B.Shape))-2])
 		g.a.broadcastTo(batch)

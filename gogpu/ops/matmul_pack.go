@@ -79,5 +79,6 @@ func (g *gemm) pack(f *gemmFactor, to *gemmPack) error {
 	p.Bytes(cuda.BytesOf([]gemmStrides{f.gemmStrides}))
 	p.Ints(f.rows, f.columns, to.pitch*f.ItemSize/16, counts[1])
 	blocks := counts[0] * counts[1] * ceilDiv(to.rows, 64) * ceilDiv(to.pitch*f.ItemSize, 256)
-	return g.Launch(kernel, cuda.Config{Grid: cuda.Dim{blocks, 1, 1}, Block: cuda.Dim{256, 1, 1}}, p)
+	second := f == g.b && g.packs[0].copied
+	return g.Launch(kernel, cuda.Config{Grid: cuda.Dim{blocks, 1, 1}, Block: cuda.Dim{256, 1, 1}, Early: second}, p)
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"gogpu/gogpu/compile"
+	"gogpu/gogpu/device/cuda"
 	"gogpu/gogpu/dispatch"
 	"gogpu/gogpu/fault"
 	"gogpu/gogpu/tensor"
@@ -94,6 +95,12 @@ func (g *gemm) chooseRung() error {
 	if g.GPU != nil {
 		g.rung = g.rung.onGPU(g.A.DType, g.GPU.Capability())
 	}
+	if g.GPU != nil && g.rung == gemmMMA && isFloat8(g.A.DType) {
+		// Ada's fp8 instructions came to NVRTC later than Ada did. Without any NVRTC, the launch says so.
+		if t, err := compile.Find(g.GPU.Capability(), cuda.DriverVersion()); err == nil && !t.AtLeast(12, 4) {
+			g.rung = gemmRegisters
+		}
+	}
 	return nil
 }
 
@@ -102,7 +109,7 @@ func (g *gemm) mostSkinny(trueFloat32 bool) int64 {
 	switch _, wide := g.thinAndWide(); {
 	case trueFloat32:
 		return 16
-	case g.A.ItemSize != 2 && !wide.alongK: // the tensor cores may need a transposed copy of it
+	case max(g.m, g.n) <= 8, g.A.ItemSize == 1 && !wide.alongK: // tiles would be padding, or would need a transposed copy
 		return 8
 	}
 	return 1

@@ -55,4 +55,6 @@ extern "C" __global__ void __launch_bounds__(256)
 #endif
     to[((long long)matrix * height + top + y) * runs + first / V] = piece.run;
   }
+  // This may have started early, beside the other factor's copy. Whoever waits for this one must then find both done.
+  wait_for_earlier_kernel();
 }

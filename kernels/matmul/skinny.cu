@@ -28,11 +28,13 @@ constexpr int FEW = PICK(BM, BN), MANY = PICK(BN, BM);
 constexpr bool THIN_ALONG_K = PICK(A_ALONG_K, B_ALONG_K), WIDE_ALONG_K = PICK(B_ALONG_K, A_ALONG_K);
 
 // Each thread has OWN lines of the wide factor, and takes DEEP elements of each at a time. SIDE threads lie side by
-// side, and the others follow them along k. Along k a whole warp shares its lines, so that its loads are adjacent.
+// side, and BEHIND one behind another along k. Neighbouring lanes run whichever way the wide factor is stored.
 constexpr int OWN = WIDE_ALONG_K ? (FEW > 2 ? 2 : 1) : RUN, DEEP = WIDE_ALONG_K ? RUN : 1;
-constexpr int SIDE = MANY / OWN, BEHIND = BLOCK / SIDE, LANES = WIDE_ALONG_K ? 1 : SIDE;
-constexpr int STEP = BEHIND * DEEP, PARTS = BEHIND * LANES / 32;  // PARTS warps share an output
-static_assert(LANES <= 32 && PARTS >= 1, "the tile is too wide");
+constexpr int SIDE = MANY / OWN, BEHIND = BLOCK / SIDE, STEP = BEHIND * DEEP;
+constexpr int PARTS = ((WIDE_ALONG_K ? BEHIND : BLOCK) + 31) / 32;  // warps that share an output
+static_assert(WIDE_ALONG_K || SIDE <= 32, "a warp must span the tile");
+// The bits in which lanes that share an output differ.
+constexpr int SHARERS = (WIDE_ALONG_K ? BEHIND - 1 : -SIDE) & 31;
 
 struct Lines {
   const Thin* thin[FEW];
@@ -97,8 +99,9 @@ extern "C" __global__ void __launch_bounds__(BLOCK, 1)
     for (int j = 0; j < OWN; j++) {
       TSUM sum = sums[r][j];
 #pragma unroll
-      for (int apart = 16; apart >= LANES; apart /= 2) sum += __shfl_xor_sync(~0u, sum, apart);
-      if (threadIdx.x % 32 < LANES) parts[threadIdx.x / 32 % PARTS][r * MANY + side * OWN + j] = sum;
+      for (int apart = 16; apart > 0; apart /= 2)
+        if (apart & SHARERS) sum += __shfl_xor_sync(~0u, sum, apart);
+      if (!(threadIdx.x & SHARERS)) parts[threadIdx.x / 32 % PARTS][r * MANY + side * OWN + j] = sum;
     }
   }
   __syncthreads();

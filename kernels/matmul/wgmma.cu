@@ -13,6 +13,9 @@
 #define STAGES 4
 #define SLOTS 2  // see Writer
 #endif
+#ifndef MIN_BLOCKS
+#define MIN_BLOCKS 1  // on an SM
+#endif
 #ifndef CLUSTER
 #define CLUSTER 1  // or 2
 #endif
@@ -106,7 +109,7 @@ __device__ inline void consume(const Problem& p, const TensorMap& map, TOUT* out
 
 // The copy engine is slow to fill in zeros, so a factor with fewer lines than a tile has shorter boxes, and slice_bytes
 // is then less than a stage. The rest of the stage feeds only sums that are dropped.
-extern "C" __global__ void __launch_bounds__(128 * (1 + CONSUMERS), 1)
+extern "C" __global__ void __launch_bounds__(128 * (1 + CONSUMERS), MIN_BLOCKS)
 #if CLUSTER > 1
     __cluster_dims__(CLUSTER)
 #endif

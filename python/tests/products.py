@@ -3,9 +3,9 @@
 import ml_dtypes
 import numpy as np
 from scipy.special import ndtr
+from support import to_numpy
 
 import gogpu
-from support import to_numpy
 
 BF16, E4M3, E5M2 = ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2
 TYPES = {

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 import torch
-
-import gogpu
 from products import BF16, TYPES, VARIANTS, assert_product, options, placed, poisoned, random, wide
 from support import assert_same
+
+import gogpu
 
 
 def check(shape, n, kind, device, activation, bias_type=None, **more):

@@ -7,8 +7,6 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
-import gogpu
 from products import (
     BF16,
     E4M3,
@@ -24,7 +22,10 @@ from products import (
     turned,
     wide,
 )
-from support import assert_all, assert_same, blocked, late_fill, rounds, to_numpy
+from support import assert_all, assert_same, blocked, late_fill, needs, rounds, to_numpy
+
+import gogpu
+from gogpu._lab.sanitize import SANITIZER
 
 RUNGS = [(v, kind) for v in VARIANTS for kind in TYPES if kind != ("tf32" if VARIANTS.index(v) < 4 else "float32")]
 
@@ -70,6 +71,14 @@ def test_few_rows_or_columns(kind, turn):
     for few, many, k in [(1, 4096, 1024), (3, 1000, 2048), (13, 520, 264), (1, 8, 100_000)]:
         check(few, many, k, kind, "cuda", turn)
         check(many, few, k, kind, "cuda", turn)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kind", ["float32", "bfloat16"])
+@pytest.mark.parametrize("turn", ["", "b"])
+def test_batches_of_small_matrices(kind, turn):
+    for count, m, n, k in [(200, 1, 512, 128), (700, 1, 64, 64), (700, 16, 16, 64), (700, 4, 4, 100), (3, 8, 1, 40)]:
+        check(m, n, k, kind, "cuda", turn, (count,))
 
 
 @pytest.mark.gpu
@@ -127,6 +136,11 @@ def test_clusters_give_the_same_bits_every_time(turn):
 def test_batches_and_vectors_follow_numpy(left, right, kind, device):
     a, b = random(left, TYPES[kind], 1), random(right, TYPES[kind], 2)
     assert_product(gogpu.matmul(a, b, device=device), a, b, kind)
+
+
+def test_an_empty_sum_writes_zeros_over_any_batch(device):
+    out = torch.full((3, 3, 3, 2, 2), torch.nan, device=device)
+    assert_all(gogpu.matmul(out.new_ones(3, 1, 3, 2, 0), out.new_ones(1, 3, 1, 0, 2), out=out), 0)
 
 
 VIEWS = {
@@ -291,6 +305,41 @@ def test_packing_splitting_and_lists_neither_wait_nor_break_a_graph():
 
 
 @pytest.mark.gpu
+def test_branches_of_a_graph_do_not_share_a_workspace():
+    a = [torch.full((130, 9001), value, device="cuda", dtype=torch.float16) for value in (0.125, 0.25)]
+    b = torch.ones(9001, 70, device="cuda", dtype=torch.float16)
+    outs, side = [gogpu.matmul(x, b, out_dtype="float32").zero_() for x in a], torch.cuda.Stream()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        side.wait_stream(torch.cuda.current_stream())
+        gogpu.matmul(a[0], b, out_dtype="float32", out=outs[0], stream=side)
+        gogpu.matmul(a[1], b, out_dtype="float32", out=outs[1])
+        torch.cuda.current_stream().wait_stream(side)
+    for _ in range(10):
+        graph.replay()
+        assert_all(outs[0], 9001 / 8), assert_all(outs[1], 9001 / 4)
+
+
+def every_kernel():
+    for variant in VARIANTS:
+        check(131, 67, 259, "bfloat16", "cuda", "a", variant=variant)
+    for kind in ("float32", "tf32", "fp8"):
+        check(65, 129, 513, kind, "cuda"), check(1, 300, 777, kind, "cuda"), check(300, 1, 776, kind, "cuda")
+    check(200, 136, 4000, "bfloat16", "cuda", "b")  # k is split
+    check(2200, 2304, 136, "bfloat16", "cuda", "b")  # clusters, and results that wait for the next tile
+    check(16, 16, 64, "bfloat16", "cuda", batch=(700,))
+    x = gogpu.zeros((4100, 64), "float16")
+    gogpu.linear(x, gogpu.zeros((2304, 64), "float16"), gogpu.zeros(2304), activation="gelu").numpy()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
+def test_kernels_are_clean(tool):
+    needs(SANITIZER)
+    findings = gogpu.sanitize(every_kernel, tool=tool)
+    assert findings.ok, str(findings)
+
+
+@pytest.mark.gpu
 @pytest.mark.parametrize("variant", ["registers", "mma", "wgmma"])
 def test_more_than_two_billion_elements(variant):
     tall = torch.ones(2**25 + 3, 64, device="cuda", dtype=torch.float16)
@@ -372,3 +421,12 @@ def test_bad_input_is_refused(a, b, more, error, words):
 def test_mixed_devices_are_refused():
     with pytest.raises(ValueError, match="a on cuda:0 and b on cpu"):
         gogpu.matmul(gogpu.asarray(A, "cuda"), B)
+
+
+def test_a_factor_that_needs_a_gradient_is_refused():
+    learnt = torch.nn.Parameter(torch.tensor(2.0))
+    for option in ("alpha", "scale_a"):
+        with pytest.raises(ValueError, match="gradient"):
+            gogpu.matmul(torch.from_numpy(A), torch.from_numpy(B), **{option: learnt})
+    with torch.no_grad():
+        assert_all(gogpu.matmul(A, B, alpha=learnt), 10)

@@ -109,7 +109,7 @@ type Config struct {
 	Grid, Block Dim
 	Shared      int // bytes of dynamic shared memory
 	// Early lets the kernel start while the one before it still runs, from Hopper on, which hides the gap between
-	// them. It must call wait_for_earlier_kernel, of kernels/common/overlap.cuh, before it touches memory.
+	// them. It must call wait_for_earlier_kernel, of kernels/common/overlap.cuh, before it uses that one's results.
 	Early bool
 }
 

@@ -29,6 +29,12 @@ static int read_integer(PyObject *object, int64_t *to) {
 }
 
 static int read_real(PyObject *object, double *to) {
+  if (!PyFloat_Check(object) && !PyLong_Check(object) && PyObject_HasAttrString(object, "requires_grad")) {
+    // float() of a tensor would drop its gradient. The adapter refuses one that needs it.
+    PyObject *answer = PyObject_CallFunctionObjArgs(gg.adapt, object, NULL);
+    if (!answer) return -1;
+    Py_DECREF(answer);
+  }
   *to = PyFloat_AsDouble(object);
   return *to == -1 && PyErr_Occurred() ? -1 : 0;
 }

@@ -24,5 +24,5 @@ def axpy(
     if out is None:
         out = result_like(x, "axpy", where)
     if needed := core.axpy(alpha, x, y, out, None, variant or "", where):
-        core.axpy(alpha, x, y, out, workspace(x, needed), variant or "", where)
+        core.axpy(alpha, x, y, out, workspace(x, needed, where), variant or "", where)
     return out

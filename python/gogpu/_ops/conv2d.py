@@ -33,5 +33,5 @@ def conv2d(
         out = result_like(x, "conv2d", where)
     layout = 0 if channels_last is None else 2 if channels_last else 1
     if needed := core.conv2d(x, weight, out, None, border, layout, variant or "", where):
-        core.conv2d(x, weight, out, workspace(x, needed), border, layout, variant or "", where)
+        core.conv2d(x, weight, out, workspace(x, needed, where), border, layout, variant or "", where)
     return out

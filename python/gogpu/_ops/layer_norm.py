@@ -33,7 +33,7 @@ def layer_norm(
     if out is None:
         out = result_like(x, "layer_norm", where)
     if needed := core.layer_norm(x, weight, bias, out, None, eps, variant or "", where):
-        core.layer_norm(x, weight, bias, out, workspace(x, needed), eps, variant or "", where)
+        core.layer_norm(x, weight, bias, out, workspace(x, needed, where), eps, variant or "", where)
     return out
 
 
@@ -49,5 +49,5 @@ def layer_norm_backward(
     sums = "float64" if dx.dtype.itemsize == 8 else "float32"
     dweight, dbias = (result_like(x, op, where, dx.shape[-1:], sums) for _ in range(2))
     if needed := core.layer_norm_backward(grad, x, weight, dx, dweight, dbias, None, eps, where):
-        core.layer_norm_backward(grad, x, weight, dx, dweight, dbias, workspace(x, needed), eps, where)
+        core.layer_norm_backward(grad, x, weight, dx, dweight, dbias, workspace(x, needed, where), eps, where)
     return dx, dweight, dbias

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from gogpu import _dtypes
-from gogpu._interop import is_array
+from gogpu._interop import is_array, is_tensor
 from gogpu._memory import result_like
 from gogpu._native import core
 from gogpu._ops import workspace
@@ -14,6 +14,7 @@ from gogpu._placement import Placement, active, placement
 
 Precision = Literal["float32", "tf32"] | None
 _Words = tuple[str, str, str, str]
+_LISTS = (list, tuple)
 
 
 def matmul(
@@ -45,7 +46,7 @@ def matmul(
     words = (precision or "", "", "" if out_dtype is None else _name(out_dtype), variant or "")
     if out is None and beta:
         raise ValueError(f"matmul: beta scales what out holds, so beta={beta} needs out=")
-    if _is_list(a) or _is_list(b):
+    if (isinstance(a, _LISTS) or isinstance(b, _LISTS)) and (_is_list(a) or _is_list(b)):
         if scale_a is not None or scale_b is not None:
             raise ValueError("matmul: lists of products take no scale_a or scale_b; alpha scales them all")
         return _products(a, b, out, alpha, beta, words, streams, where)
@@ -84,10 +85,16 @@ def _name(dtype: Any) -> str:
 
 def _is_list(x: Any) -> bool:
     """Nested lists of numbers are one array."""
-    return isinstance(x, (list, tuple)) and (not x or is_array(x[0]))
+    return isinstance(x, _LISTS) and (not x or is_array(x[0]))
 
 
 def _result(arrays: Sequence[Any], linear: bool, alpha: float, words: _Words, where: Placement) -> Any:
+    a, b = arrays[:2]
+    # The commonest case saves a call into Go, which checks the result all the same.
+    if not words[2] and is_tensor(a) and is_tensor(b) and a.itemsize > 1 and not a.is_sparse and not a.is_nested:
+        rows, weight = a.shape, b.shape
+        if rows and len(weight) == 2 and rows[-1] == weight[linear]:
+            return a.new_empty((*rows[:-1], weight[not linear]))
     dtype, *shape = core.product_result(arrays, linear, alpha, words)
     return result_like(arrays[0], "linear" if linear else "matmul", where, shape, _dtypes.NAMES[dtype])
 
@@ -96,7 +103,7 @@ def _product(arrays: list[Any], linear: bool, alpha: float, beta: float, words: 
     if arrays[2] is None:
         arrays[2] = _result(arrays, linear, alpha, words, where)
     if needed := core.product(arrays, None, linear, alpha, beta, words, where):
-        core.product(arrays, workspace(arrays[0], needed), linear, alpha, beta, words, where)
+        core.product(arrays, workspace(arrays[0], needed, where), linear, alpha, beta, words, where)
     return arrays[2]
 
 
@@ -118,5 +125,5 @@ def _products(
                 raise type(error)(f"{error}, at index {i} of the lists") from None
     arrays = [x for three in zip(a, b, out, strict=True) for x in three]
     if needed := core.products(arrays, None, alpha, beta, words, streams, where):
-        core.products(arrays, workspace(a[0], needed), alpha, beta, words, streams, where)
+        core.products(arrays, workspace(a[0], needed, where), alpha, beta, words, streams, where)
     return list(out)

@@ -25,7 +25,7 @@ def softmax(
     if out is None:
         out = result_like(x, "softmax", where)
     if needed := core.softmax(x, out, None, axis, variant or "", where):
-        core.softmax(x, out, workspace(x, needed), axis, variant or "", where)
+        core.softmax(x, out, workspace(x, needed, where), axis, variant or "", where)
     return out
 
 
@@ -34,5 +34,5 @@ def softmax_backward(grad: Any, y: Any, axis: int = -1, *, device: Any = None) -
     where = active.get() if device is None else placement(device)
     dx = result_like(y, "softmax_backward", where)
     if needed := core.softmax_backward(grad, y, dx, None, axis, where):
-        core.softmax_backward(grad, y, dx, workspace(y, needed), axis, where)
+        core.softmax_backward(grad, y, dx, workspace(y, needed, where), axis, where)
     return dx

@@ -41,7 +41,7 @@ def sum(
     elif dtype is not None and resolve(dtype) != find(held := shape_and_type("sum", out)[1]):
         raise TypeError(f"sum: expected out to be {resolve(dtype)}, as dtype says, got {held}")
     if needed := core.sum(x, out, None, axes, axis is None, keepdims, variant or "", where):
-        core.sum(x, out, workspace(x, needed), axes, axis is None, keepdims, variant or "", where)
+        core.sum(x, out, workspace(x, needed, where), axes, axis is None, keepdims, variant or "", where)
     return out
 
 

@@ -18,5 +18,5 @@ def transpose(x: Any, *, out: Any = None, variant: str | None = None, device: An
         shape, _ = shape_and_type("transpose", x)
         out = result_like(x, "transpose", where, (*shape[:-2], *shape[:-3:-1]))
     if needed := core.transpose(x, out, None, variant or "", where):
-        core.transpose(x, out, workspace(x, needed), variant or "", where)
+        core.transpose(x, out, workspace(x, needed, where), variant or "", where)
     return out

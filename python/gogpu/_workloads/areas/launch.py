@@ -12,6 +12,7 @@ from gogpu import _peers
 from gogpu._kernel import Kernel
 from gogpu._ops.conv2d import conv2d
 from gogpu._ops.layer_norm import layer_norm
+from gogpu._ops.matmul import matmul
 from gogpu._workloads.context import Context
 from gogpu._workloads.timing import OURS, Sides, time_calls
 from gogpu._workloads.workload import Goal, Times, Workload, require_right
@@ -97,8 +98,17 @@ def _layer_norm(context: Context) -> Times:
     return _host_times(context, sides)
 
 
+def _matmul(context: Context) -> Times:
+    a, b, out = (context.random(128, 128, seed=seed).half() for seed in range(3))
+    require_right(matmul(a, b, out=out), a.double() @ b.double(), rtol=1e-3)
+    mm = context.torch().mm
+    sides = {OURS: lambda: matmul(a, b, out=out), _PEER: _torch_add(*_operands(context))}
+    return _host_times(context, sides | {"torch.mm(out=)": lambda: mm(a, b, out=out)})
+
+
 def workloads() -> Iterator[Workload]:
     group = "Host time of a checked call on three small torch tensors"
     yield Workload("launch.kernel", group, _PEER, _kernel, Goal("time", 1.15), Goal("time", 0.85))
     yield Workload("launch.conv2d", group, _PEER, _op, Goal("time", 1.5), Goal("time", 1))
     yield Workload("launch.layer_norm", group, _PEER, _layer_norm, Goal("time", 1.5), Goal("time", 1))
+    yield Workload("launch.matmul", group, _PEER, _matmul, Goal("time", 1.5), Goal("time", 1))

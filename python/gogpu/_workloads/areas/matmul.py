@@ -10,7 +10,7 @@ from typing import Any
 from gogpu._ops.matmul import linear, matmul
 from gogpu._peers import Unavailable
 from gogpu._workloads.context import Context
-from gogpu._workloads.timing import OURS, time_work
+from gogpu._workloads.timing import OURS, Sides, time_work
 from gogpu._workloads.workload import Goal, Times, Workload, require_right
 
 _CUBLAS, _EAGER = "cuBLAS", "F.gelu(F.linear())"
@@ -84,7 +84,7 @@ def _linear(shape: Shape, context: Context) -> Times:
     out = x.new_empty(m, n)
     ours = partial(linear, x, weight, bias, activation="gelu", out=out)
     _check(torch, ours, out, functions.gelu(functions.linear(x.double(), weight.double(), bias.double())), 1e-4)
-    sides = {
+    sides: Sides = {
         OURS: ours,
         _EAGER: lambda: functions.gelu(functions.linear(x, weight, bias)),
         "cuBLASLt with its tanh GELU": partial(torch._addmm_activation, bias, x, weight.T, use_gelu=True),
