@@ -94,11 +94,10 @@ func (g *gemm) plan() error {
 	if g.Out.Len() > 0 {
 		g.arrange()
 	}
-	tuned := tuneHook(g)
 	if err := g.chooseRung(); err != nil || g.GPU == nil || g.Out.Len() == 0 {
 		return err
 	}
-	return g.planLaunch(tuned)
+	return g.planLaunch()
 }
 
 func (g *gemm) check() error {
@@ -141,7 +140,7 @@ func (g *gemm) check() error {
 func (g *gemm) checkEpilogue() error {
 	op := g.Name()
 	if g.Activation != "" {
-		i, err := choose(op, "function for activation", g.Activation, gemmActivations)
+		i, err := choose(op, "name for activation", g.Activation, gemmActivations)
 		if err != nil {
 			return err
 		}
@@ -155,25 +154,26 @@ func (g *gemm) checkEpilogue() error {
 	}
 	g.m, g.n, g.k = g.sizes()
 	if bias := g.Bias; bias != nil {
-		if bias.DType != g.Out.DType && bias.DType != tensor.Float32 {
-			return fault.Type.Errorf("%s: expected bias to be float32 or the result's type, %s, got %s", op, g.Out.DType, bias.DType)
+		if d := bias.DType; d != g.Out.DType && d != tensor.Float32 && (d != g.A.DType || g.A.ItemSize == 1) {
+			return fault.Type.Errorf("%s: expected bias to be float32, or of the type of x or of the result (%s and %s), got %s",
+				op, g.A.DType, g.Out.DType, d)
 		}
 		if len(bias.Shape) != 1 || bias.Shape[0] != g.n {
 			return fault.Value.Errorf("%s: expected bias of shape (%d,), for %s of shape %s, got %s",
 				op, g.n, g.B.Name, tensor.FormatShape(g.B.Shape), tensor.FormatShape(bias.Shape))
 		}
 	}
-	if err := g.checkScale(g.ScaleA, g.A, "row", g.m, -1); err != nil {
+	if err := g.checkScale(g.ScaleA, g.A, "row", -1); err != nil {
 		return err
 	}
 	if g.Linear {
-		return g.checkScale(g.ScaleB, g.B, "row", g.n, -1)
+		return g.checkScale(g.ScaleB, g.B, "row", -1)
 	}
-	return g.checkScale(g.ScaleB, g.B, "column", g.n, -2)
+	return g.checkScale(g.ScaleB, g.B, "column", -2)
 }
 
 // checkScale takes a single value, or one for each line: the factor's shape with its k axis left out or of size 1.
-func (g *gemm) checkScale(scale, factor *dispatch.Operand, line string, lines int64, kAxis int) error {
+func (g *gemm) checkScale(scale, factor *dispatch.Operand, line string, kAxis int) error {
 	switch {
 	case scale == nil:
 		return nil
@@ -188,11 +188,12 @@ func (g *gemm) checkScale(scale, factor *dispatch.Operand, line string, lines in
 	kept := slices.Clone(factor.Shape)
 	kAxis = max(0, kAxis+len(kept))
 	kept[kAxis] = 1
-	if slices.Equal(scale.Shape, kept) || slices.Equal(scale.Shape, slices.Delete(kept, kAxis, kAxis+1)) {
+	dropped := slices.Delete(slices.Clone(kept), kAxis, kAxis+1)
+	if slices.Equal(scale.Shape, kept) || slices.Equal(scale.Shape, dropped) {
 		return nil
 	}
-	return fault.Value.Errorf("%s: expected %s to have a single value, or one for each %s of %s (%d, as its shape is %s), got shape %s",
-		g.Name(), scale.Name, line, factor.Name, lines, tensor.FormatShape(factor.Shape), tensor.FormatShape(scale.Shape))
+	return fault.Value.Errorf("%s: expected %s to have a single value, or one for each %s of %s, in shape %s or %s, got shape %s",
+		g.Name(), scale.Name, line, factor.Name, tensor.FormatShape(dropped), tensor.FormatShape(kept), tensor.FormatShape(scale.Shape))
 }
 
 func (g *gemm) count(t *dispatch.Target) {

@@ -112,7 +112,7 @@ func (g *gemm) cost(option *gemmOption, rounds, splits, span int64) float64 {
 func (g *gemm) fetch(t *gemmTile) float64 {
 	lines := func(f *gemmPack, count int64) float64 {
 		// A row is slower for each finer boundary that it misses: a cache line, half of one, and a sector.
-		return float64(count) * [...]float64{0.003, 0.0018, 0.0014, 0.001}[bits.TrailingZeros64(uint64(f.pitch*g.A.ItemSize/16|8))]
+		return float64(count) * [...]float64{0.003, 0.002, 0.0018, 0.001}[bits.TrailingZeros64(uint64(f.pitch*g.A.ItemSize/16|8))]
 	}
 	return lines(&g.packs[0], min(int64(t.m), g.m)) + lines(&g.packs[1], min(int64(t.n)/t.cluster(), g.n))
 }

@@ -29,16 +29,13 @@ type gemmProblem struct {
 	splits, span                 int32
 }
 
-var tuneHook = func(g *gemm) func() { return func() {} }
-
-func (g *gemm) planLaunch(tuned func()) error {
+func (g *gemm) planLaunch() error {
 	// Of TF32 factors, wgmma can read only a across k. If b is the larger to be stored so, it becomes a.
 	if g.rung == gemmWGMMA && g.tf32 && !g.b.alongK && (g.a.alongK || g.n > g.m) {
 		g.a, g.b, g.m, g.n, g.swapped = g.b, g.a, g.n, g.m, true
 	}
 	g.packs = [2]gemmPack{g.planPack(g.a), g.planPack(g.b)}
 	g.chooseTile()
-	tuned()
 	if g.splits > 1 {
 		g.partsAt = g.reserve(4 * g.splits * g.Out.Len())
 	}

@@ -73,7 +73,11 @@ func checkIndependent(products []Product) error {
 		}
 		p.A.Strided, p.B.Strided = true, true
 		for _, q := range products[:i] {
-			for _, pair := range [...][2]*dispatch.Operand{{p.Out, q.A}, {p.Out, q.B}, {p.Out, q.Out}, {q.Out, p.A}, {q.Out, p.B}} {
+			// A copy makes a strided result safe from inputs, but not from another result.
+			if p.Out.MayOverlap(&q.Out.Tensor) {
+				return fault.Value.Errorf("matmul: %s overlaps %s, or interleaves with it", p.Out.Name, q.Out.Name)
+			}
+			for _, pair := range [...][2]*dispatch.Operand{{p.Out, q.A}, {p.Out, q.B}, {q.Out, p.A}, {q.Out, p.B}} {
 				if err := dispatch.CheckOverlap("matmul", pair[0], pair[1], false); err != nil {
 					return err
 				}

@@ -129,7 +129,8 @@ def test_info_shows_live_status(cli):
 
 def test_bench_lists_by_prefix(cli):
     listed = strict_json(cli("bench", "--list", "--json", "--only", "upload", "launch")[1])["workloads"]
-    assert [each["name"] for each in listed] == ["launch.kernel", "launch.conv2d", "upload"]
+    launches = ["kernel", "conv2d", "layer_norm", "matmul"]
+    assert [each["name"] for each in listed] == [*(f"launch.{op}" for op in launches), "upload"]
     assert len(WORKLOAD) == len(all_workloads())
 
 

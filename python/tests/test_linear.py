@@ -78,6 +78,13 @@ def test_quantised_layers(kind, device):
     assert_product(result, x, weight.T, kind, scale=wide(tokens) * channels.T, bias=wide(bias), activation="relu")
 
 
+def test_a_narrow_layer_can_give_float32(device):
+    x, weight, bias = random((70, 64), np.float16, 1), random((40, 64), np.float16, 2), random(40, np.float16, 3)
+    result = gogpu.linear(x, weight, bias, out_dtype="float32", device=device)
+    assert result.dtype == np.float32
+    assert_product(result, x, weight.T, "float16", bias=wide(bias))
+
+
 def test_no_inputs_leave_the_bias(device):
     bias = np.float32([-1, 2])
     result = gogpu.linear(np.ones((3, 0), "f"), np.ones((2, 0), "f"), bias, activation="relu", device=device)
@@ -99,7 +106,7 @@ X, WEIGHT, SHARED = np.ones((4, 5), np.float32), np.ones((3, 5), np.float32), np
         (WEIGHT.T, {}, ValueError, r"linear: .*\(out, in\), got x of shape \(4, 5\) and weight of shape \(5, 3\)"),
         (WEIGHT[0], {}, ValueError, r"weight of shape \(5,\)"),
         (WEIGHT, {"bias": np.ones(4, "f")}, ValueError, r"bias of shape \(3,\).*got \(4,\)"),
-        (WEIGHT, {"bias": np.ones(3)}, TypeError, "float32, got float64"),
+        (WEIGHT, {"bias": np.ones(3)}, TypeError, "float32.*got float64"),
         (WEIGHT, {"activation": "tanh"}, ValueError, '"relu", "gelu", got "tanh"'),
         (WEIGHT, {"residual": X}, ValueError, r"residual to have the result's shape \(4, 3\), got \(4, 5\)"),
         (WEIGHT, {"residual": SHARED[1:], "out": SHARED[:4]}, ValueError, "out overlaps residual"),

@@ -404,6 +404,7 @@ BYTES = np.ones((4, 4), np.int8)
         (np.broadcast_to(A[0, 0], (2**31,)),) * 2 + ({}, ValueError, "at most 2,000,000,000"),
         ([A, A], [B], {}, ValueError, "2 in a and 1 in b"),
         ([A], B, {}, ValueError, "no list for b"),
+        ([A, A], [B, B], {"out": [SQUARE[:4, :3], SQUARE[:4, 2:5]]}, ValueError, r"out\[1\] overlaps out\[0\]"),
         ([A, A], [B, A], {}, ValueError, "index 1"),
         ([A], [B], {"streams": 0}, ValueError, "streams"),
         ([A], [B], {"scale_a": 2}, ValueError, "no scale_a"),

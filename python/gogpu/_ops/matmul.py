@@ -33,7 +33,7 @@ def matmul(
     device: Any = None,
     stream: Any = None,
 ) -> Any:
-    """`alpha * (a @ b) + beta * out`, with NumPy's rules for batches and vectors. Transposed views cost nothing.
+    """`alpha * (a @ b) + beta * out`, with NumPy's rules for batches and vectors. A transposed matrix needs no copy.
 
     The factors are float32, float16, bfloat16, fp8 or int8. Sums are float32, or int32 for int8, and float32
     factors are rounded to TF32 only with `precision="tf32"`. `scale_a` and `scale_b` are numbers, or float32 arrays
@@ -50,7 +50,7 @@ def matmul(
         if scale_a is not None or scale_b is not None:
             raise ValueError("matmul: lists of products take no scale_a or scale_b; alpha scales them all")
         return _products(a, b, out, alpha, beta, words, streams, where)
-    return _product([a, b, out, None, None, scale_a, scale_b], False, alpha, beta, words, where)
+    return _product((a, b, out, None, None, scale_a, scale_b), False, alpha, beta, words, where)
 
 
 def linear(
@@ -76,7 +76,7 @@ def linear(
     """
     where = active.get() if stream is None and device is None else placement(device, stream)
     words = (precision or "", activation or "", "" if out_dtype is None else _name(out_dtype), variant or "")
-    return _product([x, weight, out, bias, residual, scale_x, scale_weight], True, 1, 0, words, where)
+    return _product((x, weight, out, bias, residual, scale_x, scale_weight), True, 1, 0, words, where)
 
 
 def _name(dtype: Any) -> str:
@@ -99,9 +99,9 @@ def _result(arrays: Sequence[Any], linear: bool, alpha: float, words: _Words, wh
     return result_like(arrays[0], "linear" if linear else "matmul", where, shape, _dtypes.NAMES[dtype])
 
 
-def _product(arrays: list[Any], linear: bool, alpha: float, beta: float, words: _Words, where: Placement) -> Any:
+def _product(arrays: tuple[Any, ...], linear: bool, alpha: float, beta: float, words: _Words, where: Placement) -> Any:
     if arrays[2] is None:
-        arrays[2] = _result(arrays, linear, alpha, words, where)
+        arrays = (*arrays[:2], _result(arrays, linear, alpha, words, where), *arrays[3:])
     if needed := core.product(arrays, None, linear, alpha, beta, words, where):
         core.product(arrays, workspace(arrays[0], needed, where), linear, alpha, beta, words, where)
     return arrays[2]
