@@ -146,11 +146,11 @@ func (g *gemm) checkEpilogue() error {
 		}
 		g.activation = 1 + i
 	}
-	if g.Product.Precision != "" {
-		if _, err := choose(op, "precision", g.Product.Precision, []string{"float32", "tf32"}); err != nil {
+	if g.Precision != "" {
+		if _, err := choose(op, "precision", g.Precision, []string{"float32", "tf32"}); err != nil {
 			return err
 		}
-		g.tf32 = g.Product.Precision == "tf32" && g.A.DType == tensor.Float32
+		g.tf32 = g.Precision == "tf32" && g.A.DType == tensor.Float32
 	}
 	g.m, g.n, g.k = g.sizes()
 	if bias := g.Bias; bias != nil {
