@@ -13,6 +13,9 @@ struct Factors {
   float values[BY_VALUE];
 };
 
+// Unrolled, the rows of a large filter would take a quarter of a minute to compile.
+constexpr int PASSES = R + KH - 1, UNROLLED = PASSES * KW <= 500 ? PASSES : 1;
+
 extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
     conv2d_separable(const T* __restrict__ x, T* __restrict__ out, const __grid_constant__ Image image,
                      const __grid_constant__ Factors factors) {
@@ -25,8 +28,13 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
   tile.wait();
 
   float sums[R][V] = {};
+  const auto emit = [&](int r) {
 #pragma unroll
-  for (int row = 0; row < R + KH - 1; row++) {
+    for (int j = 0; j < V; j++) sums[r][j] *= GAIN;
+    tile.emit(out, r, sums[r]);
+  };
+#pragma unroll UNROLLED
+  for (int row = 0; row < PASSES; row++) {
     float window[WINDOW], across[V] = {};
     read_window(window, row);
 #pragma unroll
@@ -39,10 +47,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
 #pragma unroll
       for (int j = 0; j < V; j++) sums[r][j] += filter[j % SETS][KW + row - r] * across[j];
     }
-    if (row < KH - 1) continue;
-#pragma unroll
-    for (int j = 0; j < V; j++) sums[row - KH + 1][j] *= GAIN;
-    tile.emit(out, row - KH + 1, sums[row - KH + 1]);
+    if (UNROLLED > 1 && row >= KH - 1) emit(row - KH + 1);
   }
+#pragma unroll
+  for (int r = 0; r < (UNROLLED > 1 ? 0 : R); r++) emit(r);
   tile.finish(out);
 }

@@ -146,6 +146,7 @@ PROBLEMS = [
     Problem("separable", "float32", (31, 31), "aligned"),
     Problem("separable", "float32", (2, 16), "aligned", 4, True),
     Problem("separable", "uint8", (15, 15), "aligned", 3),
+    Problem("separable", "uint8", (21, 25), "ragged", 3, True),
     Problem("separable", "uint16", (8, 5), "ragged", 2, True),
     Problem("separable", "float16", (7, 7), "narrow", 0, True),
     Problem(None, "float32", (23, 23), "ragged", 0, True),
