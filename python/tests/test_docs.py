@@ -60,7 +60,7 @@ def statuses(words):
     return {0, 4, 7} if "--against" in words else {0}  # a busy machine may be slow or noisy
 
 
-@pages_with(lambda page: page.name != "images.md" and commands(page, "gogpu"))
+@pages_with(lambda page: commands(page, "gogpu"))
 def test_commands_run_in_order(page, cli, monkeypatch):
     monkeypatch.syspath_prepend(Path.cwd())  # so that sys.path is restored after a suite has added its folder
     Path("photos").mkdir()
