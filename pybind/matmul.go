@@ -8,7 +8,7 @@ import (
 	"gogpu/gogpu/ops"
 )
 
-// The places of a product's arrays. Those after the factors may be None, and the scales may be numbers.
+// The places of a product's arrays. Those after the factors may be None, those after out may be left off, and the scales may be numbers.
 const (
 	productA = iota
 	productB
@@ -20,20 +20,28 @@ const (
 	productArrays
 )
 
-var productNames = map[bool][productArrays]string{
-	false: {"a", "b", "out", "bias", "residual", "scale_a", "scale_b"},
-	true:  {"x", "weight", "out", "bias", "residual", "scale_x", "scale_weight"},
-}
+var (
+	matmulNames = []string{"a", "b", "out", "bias", "residual", "scale_a", "scale_b"}
+	linearNames = []string{"x", "weight", "out", "bias", "residual", "scale_x", "scale_weight"}
+)
 
-// words holds the precision, activation, out_dtype and variant.
+// words holds the precision, activation, out_dtype and variant, or nothing for the defaults.
 func productOptions(linear bool, alpha, beta float64, words []string) ops.Product {
-	return ops.Product{Linear: linear, Alpha: alpha, Beta: beta, Precision: words[0], Activation: words[1], OutDType: words[2], Variant: words[3]}
+	p := ops.Product{Linear: linear, Alpha: alpha, Beta: beta}
+	if len(words) > 0 {
+		p.Precision, p.Activation, p.OutDType, p.Variant = words[0], words[1], words[2], words[3]
+	}
+	return p
 }
 
 func readProduct(values []Value, linear bool, alpha, beta float64, words []string) (p ops.Product, o []dispatch.Operand, err error) {
 	p = productOptions(linear, alpha, beta, words)
 	var params [productArrays]named
-	for i, name := range productNames[linear] {
+	names := matmulNames
+	if linear {
+		names = linearNames
+	}
+	for i, name := range names[:len(values)] {
 		v, isScale := &values[i], i >= productScaleA
 		switch kind := kernel.ArgKind(v.Kind); {
 		case i <= productB:
@@ -46,11 +54,15 @@ func readProduct(values []Value, linear bool, alpha, beta float64, words []strin
 			params[i], p.Scaled = optional(name, v), p.Scaled || isScale && kind != kernel.Null
 		}
 	}
-	if o, err = arrays(p.Name(), params[:]...); err != nil {
+	if o, err = arrays(p.Name(), params[:len(values)]...); err != nil {
 		return p, nil, err
 	}
-	p.A, p.B, p.Out, p.Bias, p.Residual = &o[productA], &o[productB], given(&o[productOut]), given(&o[productBias]), given(&o[productResidual])
-	p.ScaleA, p.ScaleB = given(&o[productScaleA]), given(&o[productScaleB])
+	var at [productArrays]*dispatch.Operand
+	for i := range o {
+		at[i] = given(&o[i])
+	}
+	p.A, p.B, p.Out, p.Bias, p.Residual = at[productA], at[productB], at[productOut], at[productBias], at[productResidual]
+	p.ScaleA, p.ScaleB = at[productScaleA], at[productScaleB]
 	return p, o, nil
 }
 
@@ -81,7 +93,7 @@ func Product(values []Value, workspace *Value, linear bool, alpha, beta float64,
 func Products(values []Value, workspace *Value, alpha, beta float64, words []string, streams int64, placement []int64) (int64, Pending, error) {
 	params, products := make([]named, len(values)), make([]ops.Product, len(values)/3)
 	for i := range values {
-		params[i] = named{fmt.Sprintf("%s[%d]", productNames[false][i%3], i/3), &values[i]}
+		params[i] = named{fmt.Sprintf("%s[%d]", matmulNames[i%3], i/3), &values[i]}
 	}
 	o, err := arrays("matmul", params...)
 	if err != nil {

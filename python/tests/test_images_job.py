@@ -202,14 +202,17 @@ def test_threads_may_share_a_job(device):
 
 def test_ctrl_c_then_a_fork_then_exit_with_a_job_running(device):
     done = run(f"""
-        import os, signal, threading, gogpu, pictures
+        import os, signal, threading, time, gogpu, pictures
         files = [pictures.png(pictures.noise(600, 600))] * 20_000
         job = gogpu.images.convolve(files, "he-normal", devices={device!r})
         threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
             job.wait()
         except KeyboardInterrupt:
-            stats = gogpu.memory_stats({device!r})
+            # Ctrl-C does not wait for a GPU that is still starting, so its memory may come back a little later.
+            end = time.monotonic() + 60
+            while (stats := gogpu.memory_stats({device!r})).in_use + stats.pinned_in_use and time.monotonic() < end:
+                time.sleep(0.02)
             print(job.report.ok, stats.in_use, stats.pinned_in_use)
         items = iter(gogpu.images.convolve(files, "box", devices={device!r}))
         kept = next(items)

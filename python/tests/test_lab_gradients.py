@@ -42,7 +42,7 @@ def test_a_right_gradient_is_timed_and_reported(device):
     assert all(not x.requires_grad and x.grad is None for x in args)
     assert all(each.ok and each.speedup > 0 and each.timing.samples >= 3 for each in (r, r.forward, r.backward))
     assert r.backward.float64_error.ok
-    if device == "cuda":
+    if device == "cuda" and not r.backward.timing.interference:  # other processes' work can pass for a side stream's
         assert r.backward.timing.method == r.timing.method == "events"
     assert [line.split()[0] for line in str(r).splitlines()[2:5]] == ["forward", "backward", "both"]
     assert ">backward<" in r._repr_html_()

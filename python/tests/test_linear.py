@@ -108,6 +108,7 @@ X, WEIGHT, SHARED = np.ones((4, 5), np.float32), np.ones((3, 5), np.float32), np
         (WEIGHT, {"bias": np.ones(4, "f")}, ValueError, r"bias of shape \(3,\).*got \(4,\)"),
         (WEIGHT, {"bias": np.ones(3)}, TypeError, "float32.*got float64"),
         (WEIGHT, {"activation": "tanh"}, ValueError, '"relu", "gelu", got "tanh"'),
+        (WEIGHT, {"activation": torch.relu}, TypeError, 'activation to be "relu" or "gelu"'),
         (WEIGHT, {"residual": X}, ValueError, r"residual to have the result's shape \(4, 3\), got \(4, 5\)"),
         (WEIGHT, {"residual": SHARED[1:], "out": SHARED[:4]}, ValueError, "out overlaps residual"),
         (WEIGHT, {"bias": SHARED[1], "out": SHARED[:4]}, ValueError, "out overlaps bias"),

@@ -13,7 +13,7 @@ from gogpu._ops import workspace
 from gogpu._placement import Placement, active, placement
 
 Precision = Literal["float32", "tf32"] | None
-_Words = tuple[str, str, str, str]
+_Words = tuple[str, ...]  # precision, activation, out_dtype and variant, or nothing for the defaults
 _LISTS = (list, tuple)
 
 
@@ -43,14 +43,15 @@ def matmul(
     Two lists of arrays give a list of products, of any sizes, which share `streams` streams.
     """
     where = active.get() if stream is None and device is None else placement(device, stream)
-    words = (precision or "", "", "" if out_dtype is None else _name(out_dtype), variant or "")
+    words = () if precision is out_dtype is variant is None else _words(precision, None, out_dtype, variant)
     if out is None and beta:
         raise ValueError(f"matmul: beta scales what out holds, so beta={beta} needs out=")
     if (isinstance(a, _LISTS) or isinstance(b, _LISTS)) and (_is_list(a) or _is_list(b)):
         if scale_a is not None or scale_b is not None:
             raise ValueError("matmul: lists of products take no scale_a or scale_b; alpha scales them all")
         return _products(a, b, out, alpha, beta, words, streams, where)
-    return _product((a, b, out, None, None, scale_a, scale_b), False, alpha, beta, words, where)
+    arrays = (a, b, out) if scale_a is scale_b is None else (a, b, out, None, None, scale_a, scale_b)
+    return _product(arrays, False, alpha, beta, words, where)
 
 
 def linear(
@@ -75,12 +76,15 @@ def linear(
     and type, and may be `out` itself. Types and scales are as for `matmul`, with a scale for each row of `weight`.
     """
     where = active.get() if stream is None and device is None else placement(device, stream)
-    words = (precision or "", activation or "", "" if out_dtype is None else _name(out_dtype), variant or "")
+    words = _words(precision, activation, out_dtype, variant)
     return _product((x, weight, out, bias, residual, scale_x, scale_weight), True, 1, 0, words, where)
 
 
-def _name(dtype: Any) -> str:
-    return _dtypes.resolve(dtype).name
+def _words(precision: Precision, activation: str | None, out_dtype: Any, variant: str | None) -> _Words:
+    if activation is not None and not isinstance(activation, str):
+        raise TypeError(f'linear: expected activation to be "relu" or "gelu", got {activation!r}')
+    dtype = "" if out_dtype is None else _dtypes.resolve(out_dtype).name
+    return precision or "", activation or "", dtype, variant or ""
 
 
 def _is_list(x: Any) -> bool:
@@ -91,7 +95,14 @@ def _is_list(x: Any) -> bool:
 def _result(arrays: Sequence[Any], linear: bool, alpha: float, words: _Words, where: Placement) -> Any:
     a, b = arrays[:2]
     # The commonest case saves a call into Go, which checks the result all the same.
-    if not words[2] and is_tensor(a) and is_tensor(b) and a.itemsize > 1 and not a.is_sparse and not a.is_nested:
+    if (
+        not (words and words[2])
+        and is_tensor(a)
+        and is_tensor(b)
+        and a.itemsize > 1
+        and not a.is_sparse
+        and not a.is_nested
+    ):
         rows, weight = a.shape, b.shape
         if rows and len(weight) == 2 and rows[-1] == weight[linear]:
             return a.new_empty((*rows[:-1], weight[not linear]))
@@ -120,7 +131,7 @@ def _products(
         out = []
         for i, pair in enumerate(zip(a, b, strict=True)):
             try:
-                out.append(_result([*pair, None, None, None, None, None], False, alpha, words, where))
+                out.append(_result([*pair, None], False, alpha, words, where))
             except (TypeError, ValueError) as error:
                 raise type(error)(f"{error}, at index {i} of the lists") from None
     arrays = [x for three in zip(a, b, out, strict=True) for x in three]
