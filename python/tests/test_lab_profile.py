@@ -124,6 +124,16 @@ def test_reports_show_names_as_text(scene):
     assert json.loads(json.dumps(scene.to_dict(), allow_nan=False))["kernels"][1]["full_name"] == AWKWARD
 
 
+def test_long_names_do_not_widen_the_plot(with_fake):
+    ax = with_fake("""
+        with gogpu.profile() as p:
+            for name in (b"long_" * 18, b"wide_" * 18):
+                fake.fake_kernel(name, time.monotonic_ns(), time.monotonic_ns() + 1000, 0, 7)
+    """).plot()
+    ax.figure.canvas.draw()
+    assert ax.get_legend().get_window_extent().x1 < ax.figure.bbox.x1
+
+
 def test_the_plot_has_a_lane_for_each_stream(scene):
     ax = scene.plot()
     ax.figure.canvas.draw()

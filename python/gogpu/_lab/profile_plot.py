@@ -14,6 +14,7 @@ KERNEL_COLORS = ["#1f77b4", "#2ca02c", "#9467bd", "#17becf", "#1b3a6b", "#8fce6a
 TRANSFER_COLORS = ["#ff7f0e", "#d62728", "#f2c12e", "#8c564b"]
 OTHER_COLORS = {"kernel": "#7f8c99", "transfer": "#f4a6a0", "range": "#e4e4e4"}
 MAX_LANES = 40
+LEGEND_CHARACTERS = 60  # two columns of cuDNN's whole names are wider than the plot
 COLUMNS = 4000  # events of one colour that start within the same one are drawn as one
 
 
@@ -35,10 +36,13 @@ def _merged(start: Any, end: Any, step: float) -> list[tuple[float, float]]:
     return list(zip(start[firsts].tolist(), widths.tolist(), strict=True))
 
 
+def _cut(name: str, room: int) -> str:
+    return name if len(name) <= room else name[: room - 1] + "…"
+
+
 def _name_ranges(ax: Any, y: int, names: list[str], start: Any, end: Any, span: float) -> None:
     for name, left, right in zip(names, start, end, strict=True):
-        room = int(100 * (right - left) / span)
-        label = name if len(name) <= room else name[: room - 1] + "…"
+        label = _cut(name, int(100 * (right - left) / span))
         ax.text((left + right) / 2, y, label, ha="center", va="center", fontsize=8, parse_math=False, clip_on=True)
 
 
@@ -86,5 +90,5 @@ def draw(events: Events, ax: Any, start_ms: float | None, end_ms: float | None) 
         legend = ax.legend(shown, ["name"] * len(order), loc="lower left", bbox_to_anchor=(0, 1), ncols=2, fontsize=8)
         legend.set_frame_on(False)
         for text, entry in zip(legend.get_texts(), order, strict=True):  # legend() may skip a name that starts with _
-            text.set(text=entries[entry][0], parse_math=False)
+            text.set(text=_cut(entries[entry][0], LEGEND_CHARACTERS), parse_math=False)
     return ax
