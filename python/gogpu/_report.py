@@ -27,7 +27,7 @@ class Table:
 
     def html(self) -> str:
         def row(cells: Sequence[str], tag: str) -> str:
-            return "<tr>" + "".join(f'<{tag} style="text-align:left">{html.escape(c)}</{tag}>' for c in cells) + "</tr>"
+            return "<tr>" + "".join(f'<{tag} style="{_style(c)}">{html.escape(c)}</{tag}>' for c in cells) + "</tr>"
 
         head = f"<thead>{row(self.header, 'th')}</thead>" if self.header else ""
         body = "".join(row(cells, "td") for cells in self.rows)
@@ -41,6 +41,12 @@ class Table:
     def markdown(self) -> str:
         rows = [self.header, ["---"] * len(self.header), *self.rows]
         return "\n".join("| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |" for row in rows)
+
+
+def _style(cell: str) -> str:
+    """A kernel's long name may break anywhere, or it would push the figures off the page. A figure never breaks."""
+    wrap = ";overflow-wrap:anywhere" if len(cell) > 40 else ";white-space:nowrap" if len(cell) <= 12 else ""
+    return "text-align:left" + wrap
 
 
 def plain(value: Any) -> Any:
