@@ -24,14 +24,15 @@ RUN make wheel
 
 FROM nvidia/cuda:${CUDA_RELEASE}-runtime-ubuntu24.04
 
-# Triton and torch.compile need a compiler and Python's headers. NVIDIA's tools serve `sanitize` and `counters`.
+# Triton and torch.compile need a compiler and Python's headers. NVIDIA's tools serve labs 5 and 8.
 # Versions are not pinned, because the distributions delete a package when they replace it.
 ARG CUDA_RELEASE
 # hadolint ignore=DL3008
 RUN major="${CUDA_RELEASE%%.*}" && rest="${CUDA_RELEASE#*.}" && series="${major}-${rest%.*}" \
     && apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
-        g++ python3-dev python3-venv "cuda-sanitizer-${series}" "cuda-nsight-compute-${series}" \
+        g++ python3-dev python3-venv \
+        "cuda-gdb-${series}" "cuda-nsight-compute-${series}" "cuda-nsight-systems-${series}" "cuda-sanitizer-${series}" \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --create-home --no-log-init --shell /bin/bash --uid 10001 lab \
     && install --directory --owner=lab --group=lab /opt/venv
