@@ -11,7 +11,8 @@ import (
 // Alignment is that of every staged copy.
 const Alignment = 256
 
-func padded(bytes int64) int64 { return (bytes + Alignment - 1) &^ (Alignment - 1) }
+// Padded rounds a size up, so that what follows it is aligned too.
+func Padded(bytes int64) int64 { return (bytes + Alignment - 1) &^ (Alignment - 1) }
 
 // Direct reports whether a kernel can use the operand where it is.
 func (t *Target) Direct(o *Operand) bool {
@@ -21,10 +22,10 @@ func (t *Target) Direct(o *Operand) bool {
 
 // WorkspaceBytes is the room for the spare memory, and for the dense copies of operands that are on the GPU but not direct.
 func (t *Target) WorkspaceBytes(operands []*Operand) int64 {
-	bytes := padded(t.SpareBytes)
+	bytes := Padded(t.SpareBytes)
 	for _, o := range operands {
 		if o.Device != tensor.Host && !t.Direct(o) {
-			bytes += padded(o.Bytes())
+			bytes += Padded(o.Bytes())
 		}
 	}
 	return bytes
@@ -69,7 +70,7 @@ func (t *Target) Run(ctx context.Context, operands []*Operand, launch func() err
 			defer release()
 			t.Spare = spare
 		}
-		return t.stage(ctx, operands, padded(t.SpareBytes), launch)
+		return t.stage(ctx, operands, Padded(t.SpareBytes), launch)
 	})
 }
 
@@ -84,7 +85,7 @@ func (t *Target) stage(ctx context.Context, operands []*Operand, workspaceUsed i
 	var ptr uintptr
 	if t.Workspace != nil && o.Device != tensor.Host {
 		ptr = t.Workspace.Ptr + uintptr(workspaceUsed)
-		workspaceUsed += padded(o.Bytes())
+		workspaceUsed += Padded(o.Bytes())
 	} else {
 		scratch, release, err := t.Scratch(o.Bytes())
 		if err != nil {

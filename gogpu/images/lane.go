@@ -79,7 +79,7 @@ func (l *lane) dropArena() {
 func (l *lane) place(batch []*task) (slots []*slot, err error) {
 	half := int64(0)
 	for _, t := range batch {
-		half += padded(t.Header.Bytes())
+		half += dispatch.Padded(t.Header.Bytes())
 	}
 	if half > l.room {
 		l.dropArena()
@@ -95,7 +95,7 @@ func (l *lane) place(batch []*task) (slots []*slot, err error) {
 	at := l.arena.Ptr()
 	for _, t := range batch {
 		slots = append(slots, &slot{t, at, at + uintptr(half)})
-		at += uintptr(padded(t.Header.Bytes()))
+		at += uintptr(dispatch.Padded(t.Header.Bytes()))
 	}
 	return slots, nil
 }

@@ -46,8 +46,6 @@ const maxLent, maxLentByAll = 256 << 20, 1 << 30
 
 var lentByAll atomic.Int64
 
-func padded(bytes int64) int64 { return (bytes + dispatch.Alignment - 1) &^ (dispatch.Alignment - 1) }
-
 func newSlab(r *ring, pool device.Pool, bytes int64) (*slab, error) {
 	buffer, err := pool.Alloc(bytes, device.Legacy)
 	if ordinary := cpu.Get().Memory(); err != nil && pool != ordinary {
@@ -95,7 +93,7 @@ func (r *ring) take(bytes int64) (*Block, error) {
 		r.used = 0
 	}
 	block := r.current.cut(r.used, bytes)
-	r.used += padded(bytes)
+	r.used += dispatch.Padded(bytes)
 	return block, nil
 }
 

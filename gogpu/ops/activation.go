@@ -11,6 +11,11 @@ import (
 	"gogpu/gogpu/tensor"
 )
 
+// The order is that of ACTIVATION in kernels/matmul/epilogue.cuh, from 1.
+var activations = []string{"relu", "gelu"}
+
+func gelu(z float64) float64 { return z * math.Erfc(-z/math.Sqrt2) / 2 }
+
 type activationKey struct {
 	dtype          tensor.DType
 	v              int
@@ -43,7 +48,7 @@ type activationCall struct {
 func PlanActivation(r dispatch.Request, z, other, out *dispatch.Operand, function string, backward bool) (*dispatch.Call, error) {
 	const op = "activation"
 	a := &activationCall{z: z, other: other, out: out, key: activationKey{z.DType, 1, function == "gelu", backward}}
-	if _, err := choose(op, "function", function, []string{"relu", "gelu"}); err != nil {
+	if _, err := choose(op, "function", function, activations); err != nil {
 		return nil, err
 	}
 	a.Operands, a.Run = []*dispatch.Operand{z, other, out}, a.run
@@ -63,15 +68,12 @@ func (a *activationCall) run(ctx context.Context) error {
 		if a.GPU == nil {
 			return cpu.Chunks(ctx, n, 1<<14, a.onCPU)
 		}
-		var other uintptr
-		if a.other != nil {
-			other = a.other.Ptr
-		}
-		if (a.z.Ptr|other|a.out.Ptr)%16 == 0 {
+		z, other, out := addressOf(a.z), addressOf(a.other), addressOf(a.out)
+		if (z|other|out)%16 == 0 {
 			a.key.v = int(16 / a.z.ItemSize)
 		}
 		config := cuda.Config{Grid: cuda.Dim{ceilDiv(n, int64(256*a.key.v)), 1, 1}, Block: cuda.Dim{256, 1, 1}}
-		return launchWords(&a.Target, activationKernel, a.key, config, int64(a.z.Ptr), int64(other), int64(a.out.Ptr), n)
+		return launchWords(&a.Target, activationKernel, a.key, config, z, other, out, n)
 	})
 }
 
@@ -86,7 +88,7 @@ func (a *activationCall) onCPU(start, end int64) {
 		case a.key.gelu && a.key.backward:
 			other[i] *= math.Erfc(-z/math.Sqrt2)/2 + z*math.Exp(-z*z/2)/(math.Sqrt2*math.SqrtPi)
 		case a.key.gelu:
-			other[i] += z * math.Erfc(-z/math.Sqrt2) / 2
+			other[i] += gelu(z)
 		case !a.key.backward:
 			other[i] += max(z, 0)
 		case z <= 0:

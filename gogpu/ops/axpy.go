@@ -55,7 +55,7 @@ func (a *axpy) run(ctx context.Context) error {
 }
 
 func (a *axpy) launch() error {
-	x, y, out := lineAddress(a.x), lineAddress(a.y), lineAddress(a.out)
+	x, y, out := addressOf(a.x), addressOf(a.y), addressOf(a.out)
 	l, each := lineLaunch{key: lineKey{dtype: a.x.DType}}, int64(1)
 	switch a.kernel {
 	case axpyLadder.rungs[0]:

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"gogpu/gogpu/compile"
+	"gogpu/gogpu/dispatch"
 	"gogpu/gogpu/fault"
 	"gogpu/gogpu/tensor"
 	"gogpu/kernels"
@@ -60,6 +61,14 @@ func quoted(names []string) string { return `"` + strings.Join(names, `", "`) + 
 func ceilDiv[T int | int64](n, by T) T { return (n + by - 1) / by }
 
 func roundUp(n, to int) int { return ceilDiv(n, to) * to }
+
+// addressOf is null for an operand that is absent.
+func addressOf(o *dispatch.Operand) int64 {
+	if o == nil {
+		return 0
+	}
+	return int64(o.Ptr)
+}
 
 type defines []compile.Define
 

@@ -77,32 +77,32 @@ func (n *layerNorm) planColumns() {
 }
 
 func (n *layerNorm) launch() error {
-	x, weight, out, spare := lineAddress(n.x), lineAddress(n.weight), lineAddress(n.out), int64(n.Spare)
+	x, weight, out, spare := addressOf(n.x), addressOf(n.weight), addressOf(n.out), int64(n.Spare)
 	eps, norms := lineScalar(n.eps, n.x.DType), spare+n.norms
 	switch n.kernel {
 	case layerNormLadder.last():
-		return n.startBoth(n.kernel, n.shape, x, weight, lineAddress(n.bias), out, eps, norms, n.outer, n.length, spare+n.between, n.shape.pieces)
+		return n.startBoth(n.kernel, n.shape, x, weight, addressOf(n.bias), out, eps, norms, n.outer, n.length, spare+n.between, n.shape.pieces)
 	case layerNormBackward:
-		err := n.startBoth(n.kernel, n.shape, x, lineAddress(n.grad), weight, out, eps, norms, n.outer, n.length, spare+n.between, n.shape.pieces)
+		err := n.startBoth(n.kernel, n.shape, x, addressOf(n.grad), weight, out, eps, norms, n.outer, n.length, spare+n.between, n.shape.pieces)
 		if err != nil {
 			return err
 		}
 		return n.launchColumns(norms)
 	}
-	return n.start(n.kernel, n.shape, x, weight, lineAddress(n.bias), out, eps, n.outer, n.length)
+	return n.start(n.kernel, n.shape, x, weight, addressOf(n.bias), out, eps, n.outer, n.length)
 }
 
 func (n *layerNorm) launchColumns(norms int64) error {
-	dweights, dbiases := lineAddress(n.dweight), lineAddress(n.dbias)
+	dweights, dbiases := addressOf(n.dweight), addressOf(n.dbias)
 	if n.finish != nil {
 		dweights, dbiases = int64(n.Spare)+n.dweights, int64(n.Spare)+n.dbiases
 	}
-	err := n.start(layerNormBackwardColumns, n.columns, lineAddress(n.x), lineAddress(n.grad), norms, dweights, dbiases, 1, n.outer, n.length, n.columns.piece)
+	err := n.start(layerNormBackwardColumns, n.columns, addressOf(n.x), addressOf(n.grad), norms, dweights, dbiases, 1, n.outer, n.length, n.columns.piece)
 	if err != nil {
 		return err
 	}
-	if err := n.startSum(n.finish, dweights, lineAddress(n.dweight)); err != nil {
+	if err := n.startSum(n.finish, dweights, addressOf(n.dweight)); err != nil {
 		return err
 	}
-	return n.startSum(n.finish, dbiases, lineAddress(n.dbias))
+	return n.startSum(n.finish, dbiases, addressOf(n.dbias))
 }

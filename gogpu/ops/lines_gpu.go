@@ -138,14 +138,6 @@ func lineScalar(v float64, d tensor.DType) int64 {
 	return int64(math.Float32bits(float32(v)))
 }
 
-// lineAddress is null for an operand that is absent.
-func lineAddress(o *dispatch.Operand) int64 {
-	if o == nil {
-		return 0
-	}
-	return int64(o.Ptr)
-}
-
 // placed is an address that is aligned as the operand's will be when the kernel sees it.
 func (c *lineCall) placed(o *dispatch.Operand) int64 {
 	if o == nil || !c.Direct(o) {

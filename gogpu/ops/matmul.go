@@ -21,9 +21,7 @@ type Product struct {
 	Precision, Activation, OutDType, Variant string
 }
 
-// The order is that of ACTIVATION in kernels/matmul/epilogue.cuh, from 1.
-var gemmActivations = []string{"relu", "gelu"}
-
+// These follow the order of activations.
 const (
 	gemmReLU = 1 + iota
 	gemmGELU
@@ -140,7 +138,7 @@ func (g *gemm) check() error {
 func (g *gemm) checkEpilogue() error {
 	op := g.Name()
 	if g.Activation != "" {
-		i, err := choose(op, "name for activation", g.Activation, gemmActivations)
+		i, err := choose(op, "name for activation", g.Activation, activations)
 		if err != nil {
 			return err
 		}

@@ -2,7 +2,6 @@ package ops
 
 import (
 	"context"
-	"math"
 
 	"gonum.org/v1/gonum/blas"
 	"gonum.org/v1/gonum/blas/gonum"
@@ -113,7 +112,7 @@ func (s *gemmScratch) finish(sums []float32, row, left, at int64) {
 		case gemmReLU:
 			sums[i] = max(x, 0)
 		case gemmGELU:
-			sums[i] = float32(0.5 * float64(x) * math.Erfc(-float64(x)/math.Sqrt2))
+			sums[i] = float32(gelu(float64(x)))
 		}
 	}
 	for i, addend := range read(s.addend, at) {

@@ -22,7 +22,7 @@ type gemmLaunch struct {
 // gemmProblem is Problem in kernels/matmul/problem.cuh.
 type gemmProblem struct {
 	a, b                         gemmStrides
-	bias, addend, scaleA, scaleB uintptr
+	bias, addend, scaleA, scaleB int64
 	alpha, beta                  float32
 	m, n, k                      int32
 	layers, innerBatch           int32
@@ -49,7 +49,7 @@ func (g *gemm) planLaunch() error {
 // reserve returns the offset of new room in the spare memory.
 func (g *gemm) reserve(bytes int64) (at int64) {
 	at = g.SpareBytes
-	g.SpareBytes += ceilDiv(bytes, dispatch.Alignment) * dispatch.Alignment
+	g.SpareBytes += dispatch.Padded(bytes)
 	return at
 }
 
@@ -59,13 +59,6 @@ func (g *gemm) blocks() int64 {
 		return ceilDiv(g.splits*g.Out.Len(), int64(g.tile.threads))
 	}
 	return g.tile.count(g.m, g.n) * g.products() * g.splits
-}
-
-func pointerTo(o *dispatch.Operand) uintptr {
-	if o == nil {
-		return 0
-	}
-	return o.Ptr
 }
 
 func scaleKind(scale *dispatch.Operand) uint8 {
@@ -81,7 +74,7 @@ func (g *gemm) keys() (rung, gather gemmKey) {
 	whole := gemmKey{
 		a: g.A.DType, b: g.B.DType, out: g.Out.DType, addend: g.addend != nil,
 		activation: uint8(g.activation), scaleA: scaleKind(g.ScaleA), scaleB: scaleKind(g.ScaleB),
-		aligned: (int64(g.Out.Ptr|pointerTo(g.addend))|columns*g.Out.ItemSize)%16 == 0,
+		aligned: (addressOf(g.Out)|addressOf(g.addend)|columns*g.Out.ItemSize)%16 == 0,
 	}
 	if g.Bias != nil {
 		whole.bias = g.Bias.DType
@@ -108,7 +101,7 @@ func (g *gemm) onGPU() error {
 		}
 	}
 	problem := gemmProblem{
-		g.packs[0].gemmStrides, g.packs[1].gemmStrides, pointerTo(g.Bias), pointerTo(g.addend), pointerTo(g.ScaleA), pointerTo(g.ScaleB),
+		g.packs[0].gemmStrides, g.packs[1].gemmStrides, addressOf(g.Bias), addressOf(g.addend), addressOf(g.ScaleA), addressOf(g.ScaleB),
 		float32(g.Alpha), float32(g.Beta), int32(g.m), int32(g.n), int32(g.k),
 		int32(g.products() * g.splits), int32(g.batch[1]), int32(g.splits), int32(g.span),
 	}

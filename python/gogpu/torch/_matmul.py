@@ -44,14 +44,7 @@ def _require_unquantized(op: str, ctx: Any) -> None:
         raise NotImplementedError(f"gogpu.torch.{op} has no gradient for 8-bit or scaled factors")
 
 
-def _plain_result(a: Tensor, b: Tensor, axis: int, dtype: Any) -> Tensor | None:
-    """The result of a plain product of matrices. The op would make it too, but at half the cost of its launch."""
-    plain = dtype is None and a.ndim == 2 and b.ndim == 2 and a.element_size() > 1 and a.shape[1] == b.shape[1 - axis]
-    return a.new_empty((a.shape[0], b.shape[axis])) if plain else None
-
-
 def _run_matmul(a: Tensor, b: Tensor, alpha: float, precision: Any, scale_a: Any, scale_b: Any, dtype: Any) -> Any:
-    device, out = device_of("matmul", a, b), _plain_result(a, b, 1, dtype)
     return gogpu.matmul(
         a,
         b,
@@ -60,8 +53,7 @@ def _run_matmul(a: Tensor, b: Tensor, alpha: float, precision: Any, scale_a: Any
         scale_a=scale_a,
         scale_b=scale_b,
         out_dtype=dtype,
-        out=out,
-        device=device,
+        device=device_of("matmul", a, b),
     )
 
 
@@ -151,7 +143,6 @@ def _run_linear(x: Tensor, weight: Tensor, bias: Any, activation: Any, residual:
         scale_x=scale_x,
         scale_weight=scale_weight,
         out_dtype=dtype,
-        out=_plain_result(x, weight, 0, dtype),
         device=device_of("linear", x, weight, bias, residual),
     )
 
