@@ -2,10 +2,13 @@
 
 import gc
 import io
+import itertools
 import json
 import os
 import pickle
+import sys
 import threading
+import traceback
 
 import matplotlib
 import numpy as np
@@ -183,6 +186,33 @@ def test_a_job_left_early_frees_everything(device, tmp_path, how):
     del job
     assert in_use(device) == before
     assert convolve(files[:1], WEIGHT, out_dir=tmp_path, devices=device, resume=True).wait().skipped == 1
+
+
+def test_a_kept_traceback_holds_no_image_wherever_the_job_was_interrupted():
+    def interrupt(frame, event, _):
+        # These are the moments at which Python runs a signal's handler. The collector's callbacks would swallow it.
+        ours = frame.f_globals.get("__name__", "").startswith("gogpu")
+        if ours and event in ("call", "c_return") and next(moments) == chosen:
+            raise TimeoutError
+
+    files, places = many(3), set()
+    gc.collect()
+    before = gogpu.memory_stats("cpu").in_use
+    for chosen in itertools.count():  # noqa: B007
+        moments = itertools.count()
+        with convolve(files, WEIGHT, devices="cpu", encode=True) as job:
+            try:
+                sys.setprofile(interrupt)
+                next(job)
+                break
+            except TimeoutError:
+                kept = sys.exc_info()[2]
+            finally:
+                sys.setprofile(None)
+        names = [frame.f_code.co_name for frame, _ in traceback.walk_tb(kept)]
+        assert gogpu.memory_stats("cpu").in_use == before, names
+        places.update(names)
+    assert "as_numpy" in places
 
 
 def test_a_job_that_is_never_read_warns(tmp_path):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import threading
+import traceback
 import warnings
 import weakref
 from collections import deque
@@ -117,8 +118,10 @@ class Job:
                 raise StopIteration
             try:
                 return self._item(self._fetch())
-            except BaseException:
+            except BaseException as error:
                 self.close()
+                # Jupyter keeps the last traceback, and a half-made item in its frames would hold a whole slab.
+                traceback.clear_frames(error.__traceback__)
                 raise
 
     def _fetch(self) -> Any:
