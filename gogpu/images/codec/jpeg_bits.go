@@ -6,6 +6,22 @@ import (
 	"math/bits"
 )
 
+// A huffman is a table as a file has it: the number of codes of each length from 1 to 16, then their symbols.
+type huffman []byte
+
+// huffmanTables are those for DC and for AC, each by its number.
+type huffmanTables [2][4]huffman
+
+func (t *huffmanTables) define(segment []byte) {
+	for len(segment) > 0 {
+		size := 17
+		for _, count := range segment[1:17] {
+			size += int(count)
+		}
+		t[segment[0]>>4][segment[0]&15], segment = segment[1:size], segment[size:]
+	}
+}
+
 // flatTable codes each size of DC difference as its own number, in 5 bits.
 var flatTable = []byte{0, 0, 0, 0, 16, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}
 

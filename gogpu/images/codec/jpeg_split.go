@@ -25,7 +25,7 @@ type splitter struct {
 	across, down  int // the most of any component
 	progressive   bool
 	restart       int
-	tables        [2][4][]byte // DC and AC, each as 16 counts and then the symbols
+	tables        huffmanTables
 }
 
 func appendSegment(file []byte, marker byte, body ...byte) []byte {
@@ -48,13 +48,7 @@ func (s *splitter) split(ctx context.Context, data []byte) error {
 			}
 			s.readFrame(segment, marker == 0xc2)
 		case markerHuffman:
-			for len(segment) > 0 {
-				length := 17
-				for _, count := range segment[1:17] {
-					length += int(count)
-				}
-				s.tables[segment[0]>>4][segment[0]&15], segment = segment[1:length], segment[length:]
-			}
+			s.tables.define(segment)
 		case markerQuantisers:
 			quantisers = appendSegment(quantisers, marker, segment...)
 		case 0xdd:

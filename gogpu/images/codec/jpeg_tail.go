@@ -19,16 +19,13 @@ func LooksWhole(data []byte) (whole bool) {
 // tailBytes is many times what the codes take to fall into step.
 const tailBytes = 2048
 
-// A huffman is a table as a file has it: the number of codes of each length from 1 to 16, then their symbols.
-type huffman []byte
-
 type jpegScan struct {
 	blocks         [][2]huffman // DC and AC, for each block of a unit
 	units, restart int
 }
 
 func looksWhole(data []byte) bool {
-	var tables [2][4]huffman
+	var tables huffmanTables
 	var frame []byte
 	var scan jpegScan
 	for rest := data[2:]; ; {
@@ -45,17 +42,11 @@ func looksWhole(data []byte) bool {
 			frame = segment
 		case 0xc2:
 			return true // a progressive file may rightly end after any scan
-		case 0xc4:
-			for len(segment) > 0 {
-				size := 17
-				for _, count := range segment[1:17] {
-					size += int(count)
-				}
-				tables[segment[0]>>4][segment[0]&15], segment = segment[1:size], segment[size:]
-			}
+		case markerHuffman:
+			tables.define(segment)
 		case 0xdd:
 			scan.restart = int(binary.BigEndian.Uint16(segment))
-		case 0xda:
+		case markerScan:
 			components, across, down := int(frame[5]), int(frame[7]>>4), int(frame[7]&15)
 			if components == 1 {
 				across, down = 1, 1
@@ -68,7 +59,7 @@ func looksWhole(data []byte) bool {
 				scan.blocks = append(scan.blocks, [2]huffman{tables[0][chosen>>4], tables[1][chosen&15]})
 			}
 			height, width := int(binary.BigEndian.Uint16(frame[1:])), int(binary.BigEndian.Uint16(frame[3:]))
-			scan.units = (width + 8*across - 1) / (8 * across) * ((height + 8*down - 1) / (8 * down))
+			scan.units = divideUp(width, 8*across) * divideUp(height, 8*down)
 			return scan.looksWhole(rest)
 		}
 	}
@@ -82,9 +73,9 @@ func (s jpegScan) looksWhole(data []byte) bool {
 		for data[next] == 0xff {
 			next++
 		}
-		if marker := data[next]; marker == 0xd9 {
+		if marker := data[next]; marker == markerEnd {
 			break
-		} else if marker&0xf8 == 0xd0 {
+		} else if isRestart(marker) {
 			start, s.units = next+1, s.units-s.restart
 		} else if marker != 0 {
 			return false
