@@ -52,20 +52,17 @@ func ImagesStart(listing Handle, weight *Value, border string, devices []int64, 
 	return keep(j, func() { j.Cancel(); go j.Close() }), nil
 }
 
-// ImageItem is an images.Item. Output is hexadecimal, and Format is that of the output.
+// ImageItem is an images.Item. Output is hexadecimal.
 type ImageItem struct {
-	Index, Device                                   int
-	Error, Output, Decoder, Format                  string
+	Index                                           int
+	Error, Output                                   string
 	Skipped                                         bool
 	Height, Width, Channels, ItemSize, EncodedBytes int64
 	Pixels, Encoded                                 *Memory
 }
 
-// ImageItems are the next items. Done says that they are the last.
-type ImageItems struct {
-	Items []ImageItem
-	Done  bool
-}
+// ImageItems are the next items.
+type ImageItems struct{ Items []ImageItem }
 
 func keepBlock(b *images.Block) *Memory {
 	if b == nil {
@@ -81,13 +78,13 @@ func ImagesNext(h Handle, ms int64) (ImageItems, error) {
 	if err != nil {
 		return ImageItems{}, err
 	}
-	items, done, err := j.Next(time.Duration(ms) * time.Millisecond)
-	next := ImageItems{make([]ImageItem, len(items)), done}
+	items, _, err := j.Next(time.Duration(ms) * time.Millisecond)
+	next := ImageItems{make([]ImageItem, len(items))}
 	for i, item := range items {
 		s := item.Header.Shape
 		next.Items[i] = ImageItem{
-			Index: item.Index, Device: item.Worker, Output: hex.EncodeToString([]byte(item.Output)), Skipped: item.Skipped,
-			Decoder: item.Decoder, Format: item.Header.Output().String(), Pixels: keepBlock(item.Pixels), Encoded: keepBlock(item.Encoded),
+			Index: item.Index, Output: hex.EncodeToString([]byte(item.Output)), Skipped: item.Skipped,
+			Pixels: keepBlock(item.Pixels), Encoded: keepBlock(item.Encoded),
 			Height: int64(s.Height), Width: int64(s.Width), Channels: int64(s.Channels), ItemSize: int64(s.Depth / 8),
 		}
 		if item.Err != nil {
