@@ -3,6 +3,7 @@ package kernels
 
 import (
 	"embed"
+	"io/fs"
 	"path"
 	"regexp"
 	"strings"
@@ -49,4 +50,10 @@ func StandardHeaders() map[string]string {
 		headers["c"+strings.TrimSuffix(entry.Name(), ".h")] = "#include <" + entry.Name() + ">\n"
 	}
 	return headers
+}
+
+// Files lists the sources that hold kernels, as opposed to headers.
+func Files() []string {
+	names, _ := fs.Glob(files, "*/*.cu")
+	return names
 }

@@ -23,14 +23,14 @@ type activationKey struct {
 }
 
 func (k activationKey) defines() []compile.Define {
-	var d defines
-	d.dtype("T", k.dtype)
-	d.number("V", k.v)
+	var d dispatch.Defines
+	d.DType("T", k.dtype)
+	d.Number("V", k.v)
 	if k.gelu {
-		d.number("GELU", 1)
+		d.Number("GELU", 1)
 	}
 	if k.backward {
-		d.number("BACKWARD", 1)
+		d.Number("BACKWARD", 1)
 	}
 	return d
 }
@@ -48,7 +48,7 @@ type activationCall struct {
 func PlanActivation(r dispatch.Request, z, other, out *dispatch.Operand, function string, backward bool) (*dispatch.Call, error) {
 	const op = "activation"
 	a := &activationCall{z: z, other: other, out: out, key: activationKey{z.DType, 1, function == "gelu", backward}}
-	if _, err := choose(op, "function", function, activations); err != nil {
+	if _, err := dispatch.Choose(op, "function", function, activations); err != nil {
 		return nil, err
 	}
 	a.Operands, a.Run = []*dispatch.Operand{z, other, out}, a.run
@@ -68,12 +68,12 @@ func (a *activationCall) run(ctx context.Context) error {
 		if a.GPU == nil {
 			return cpu.Chunks(ctx, n, 1<<14, a.onCPU)
 		}
-		z, other, out := addressOf(a.z), addressOf(a.other), addressOf(a.out)
+		z, other, out := a.z.Address(), a.other.Address(), a.out.Address()
 		if (z|other|out)%16 == 0 {
 			a.key.v = int(16 / a.z.ItemSize)
 		}
-		config := cuda.Config{Grid: cuda.Dim{ceilDiv(n, int64(256*a.key.v)), 1, 1}, Block: cuda.Dim{256, 1, 1}}
-		return launchWords(&a.Target, activationKernel, a.key, config, z, other, out, n)
+		config := cuda.Config{Grid: cuda.Dim{dispatch.CeilDiv(n, int64(256*a.key.v)), 1, 1}, Block: cuda.Dim{256, 1, 1}}
+		return activationKernel.Launch(&a.Target, a.key, config, z, other, out, n)
 	})
 }
 

@@ -55,7 +55,7 @@ func (a *axpy) run(ctx context.Context) error {
 }
 
 func (a *axpy) launch() error {
-	x, y, out := addressOf(a.x), addressOf(a.y), addressOf(a.out)
+	x, y, out := a.x.Address(), a.y.Address(), a.out.Address()
 	l, each := lineLaunch{key: lineKey{dtype: a.x.DType}}, int64(1)
 	switch a.kernel {
 	case axpyLadder.rungs[0]:
@@ -66,7 +66,7 @@ func (a *axpy) launch() error {
 		l.skew(out, x, a.x.ItemSize)
 		l.skew(out, y, a.x.ItemSize)
 	}
-	l.config = dispatch.Flat(ceilDiv(a.x.Len(), each))
+	l.config = dispatch.Flat(dispatch.CeilDiv(a.x.Len(), each))
 	return a.start(a.kernel, l, lineScalar(a.alpha, a.x.DType), x, y, out, a.x.Len())
 }
 

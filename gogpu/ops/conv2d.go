@@ -115,7 +115,7 @@ func (c *conv) readProblem(o Conv2dOptions) (err error) {
 		return fault.Value.Errorf("conv2d: expected a filter from 1×1 to %d×%d, got %d×%d", MaxFilter, MaxFilter, kh, kw)
 	}
 	c.kh, c.kw, c.filters = int(w.Shape[rank-2]), int(w.Shape[rank-1]), 1
-	if c.border, err = choose("conv2d", "border", o.Border, borders); err != nil {
+	if c.border, err = dispatch.Choose("conv2d", "border", o.Border, borders); err != nil {
 		return err
 	}
 	return c.readShape(o.Layout)

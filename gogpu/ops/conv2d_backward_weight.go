@@ -64,15 +64,15 @@ func (c *convWeight) divide() {
 	length, planeFilters := c.width*c.step, c.filters/c.sets()
 	if c.step > fewChannels || c.sets()*int64(c.kw) > sumRegisters || planeFilters > maxGridYZ {
 		threads := c.channels() * int64(c.kh)
-		parts := min(c.lines(), ceilDiv(enoughThreads, threads))
-		c.grid, c.parts = cuda.Dim{ceilDiv(parts*threads, 128), 1, 1}, parts*c.channels()/c.filters
+		parts := min(c.lines(), dispatch.CeilDiv(enoughThreads, threads))
+		c.grid, c.parts = cuda.Dim{dispatch.CeilDiv(parts*threads, 128), 1, 1}, parts*c.channels()/c.filters
 		return
 	}
 	c.tile = weightTile(length)
-	across := ceilDiv(length, c.tile.advance(convKey{aligned: c.aligned()}))
-	wanted := ceilDiv(enoughBlocks, across*planeFilters)
+	across := dispatch.CeilDiv(length, c.tile.advance(convKey{aligned: c.aligned()}))
+	wanted := dispatch.CeilDiv(enoughBlocks, across*planeFilters)
 	images := min(c.planes/planeFilters, wanted, maxGridYZ/planeFilters)
-	bands := min(ceilDiv(c.height, int64(c.tile.ty*c.tile.r)), ceilDiv(wanted, images))
+	bands := min(dispatch.CeilDiv(c.height, int64(c.tile.ty*c.tile.r)), dispatch.CeilDiv(wanted, images))
 	c.grid, c.parts = cuda.Dim{across, bands, images * planeFilters}, across*bands*images*int64(c.tile.tx*c.tile.ty/32)
 }
 
@@ -103,9 +103,9 @@ func (c *convWeight) run(ctx context.Context) error {
 		for across < 32 && (taps > 256*across || c.parts*across < 1024) {
 			across *= 2
 		}
-		config := cuda.Config{Grid: cuda.Dim{ceilDiv(taps, across), 1, 1}, Block: cuda.Dim{across, 1024 / across, 1}}
+		config := cuda.Config{Grid: cuda.Dim{dispatch.CeilDiv(taps, across), 1, 1}, Block: cuda.Dim{across, 1024 / across, 1}}
 		k := convKey{dtype: tensor.Float32, weight: c.weight.DType, kh: 1, kw: 1}
-		return launchWords(&c.Target, weightTotal, k, config, int64(c.Spare), int64(c.weight.Ptr), c.parts, taps)
+		return weightTotal.Launch(&c.Target, k, config, int64(c.Spare), int64(c.weight.Ptr), c.parts, taps)
 	})
 }
 
@@ -116,7 +116,7 @@ func (c *convWeight) launchParts() error {
 	case c.parts == 0:
 		return nil
 	case c.tile.v == 0:
-		return launchWords(&c.Target, weightSliding, k, cuda.Config{Grid: c.grid, Block: cuda.Dim{128, 1, 1}}, x, grad, partial,
+		return weightSliding.Launch(&c.Target, k, cuda.Config{Grid: c.grid, Block: cuda.Dim{128, 1, 1}}, x, grad, partial,
 			c.planes, c.height, c.width, c.step, c.channels(), c.parts*c.filters/c.channels(), int64(c.border))
 	}
 	k.step, k.sets, k.aligned, k.tile = int(c.step), int(c.sets()), c.aligned(), c.tile
@@ -136,7 +136,7 @@ func (c *convWeight) launchParts() error {
 func (c *convWeight) sumOnCPU(ctx context.Context) error {
 	const mostLanes = 32
 	columns := max(1, min(c.width, cpuPatchElements/max(c.step, 1)))
-	across, down := ceilDiv(c.width, columns), ceilDiv(c.height, cpuPatchRows)
+	across, down := dispatch.CeilDiv(c.width, columns), dispatch.CeilDiv(c.height, cpuPatchRows)
 	tasks := c.planes * down * across
 	lanes := make([][]float64, max(1, min(tasks, mostLanes)))
 	patches := make([]*convPatch, cpu.Workers())

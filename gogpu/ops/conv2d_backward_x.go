@@ -76,8 +76,8 @@ func (c *convBackward) run(ctx context.Context) error {
 		}
 		k := c.key()
 		k.flipped = false
-		config := cuda.Config{Grid: cuda.Dim{ceilDiv(pixels*c.step, 128), min(c.planes, maxGridYZ), 1}, Block: cuda.Dim{128, 1, 1}}
-		return launchWords(&c.Target, foldEdges, k, config, int64(c.x.Ptr), int64(c.weight.Ptr), int64(c.out.Ptr),
+		config := cuda.Config{Grid: cuda.Dim{dispatch.CeilDiv(pixels*c.step, 128), min(c.planes, maxGridYZ), 1}, Block: cuda.Dim{128, 1, 1}}
+		return foldEdges.Launch(&c.Target, k, config, int64(c.x.Ptr), int64(c.weight.Ptr), int64(c.out.Ptr),
 			c.planes, c.height, c.width, c.step, c.filters, int64(c.edges), rows, columns)
 	})
 }

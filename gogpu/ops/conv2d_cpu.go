@@ -6,6 +6,7 @@ import (
 	"gonum.org/v1/gonum/blas/gonum"
 
 	"gogpu/gogpu/device/cpu"
+	"gogpu/gogpu/dispatch"
 	"gogpu/gogpu/tensor"
 )
 
@@ -31,7 +32,7 @@ const cpuPatchRows, cpuPatchElements = 64, 2048
 
 func (c *conv) onCPU(ctx context.Context) error {
 	columns := min(c.width, max(1, cpuPatchElements/c.step))
-	across, down := ceilDiv(c.width, columns), ceilDiv(c.height, cpuPatchRows)
+	across, down := dispatch.CeilDiv(c.width, columns), dispatch.CeilDiv(c.height, cpuPatchRows)
 	patches := make([]*convPatch, cpu.Workers())
 	return cpu.For(ctx, len(patches), c.planes*down*across, func(worker int, task int64) error {
 		if patches[worker] == nil {

@@ -58,7 +58,7 @@ func (c *conv) chooseRung(variant string) error {
 	default:
 		variant, c.factors = "blocked", nil
 	}
-	i, err := choose("conv2d", "variant", variant, convVariants)
+	i, err := dispatch.Choose("conv2d", "variant", variant, convVariants)
 	if err != nil {
 		return err
 	}
@@ -100,30 +100,30 @@ type convKey struct {
 }
 
 func (k convKey) defines() []compile.Define {
-	var d defines
-	d.dtype("T", k.dtype)
-	d.dtype("WT", k.weight)
-	d.number("KH", k.kh)
-	d.number("KW", k.kw)
+	var d dispatch.Defines
+	d.DType("T", k.dtype)
+	d.DType("WT", k.weight)
+	d.Number("KH", k.kh)
+	d.Number("KW", k.kw)
 	if k.flipped {
-		d.number("FLIPPED", 1)
+		d.Number("FLIPPED", 1)
 	}
 	if k.step == 0 {
 		return d
 	}
-	d.number("STEP", k.step)
-	d.number("SETS", k.sets)
-	d.number("V", k.tile.v)
-	d.number("R", k.tile.r)
-	d.number("TX", k.tile.tx)
-	d.number("TY", k.tile.ty)
-	d.number("BAND", k.tile.band)
-	d.number("MIN_BLOCKS", k.tile.minBlocks)
+	d.Number("STEP", k.step)
+	d.Number("SETS", k.sets)
+	d.Number("V", k.tile.v)
+	d.Number("R", k.tile.r)
+	d.Number("TX", k.tile.tx)
+	d.Number("TY", k.tile.ty)
+	d.Number("BAND", k.tile.band)
+	d.Number("MIN_BLOCKS", k.tile.minBlocks)
 	if k.aligned {
-		d.number("ALIGNED", 1)
+		d.Number("ALIGNED", 1)
 	}
 	if k.byValue > 0 {
-		d.number("BY_VALUE", k.byValue)
+		d.Number("BY_VALUE", k.byValue)
 	}
 	return d
 }
@@ -133,11 +133,11 @@ func (c *conv) key() convKey {
 }
 
 func (c *conv) launchNaive() error {
-	return c.launchPlain(cuda.Dim{ceilDiv(c.width*c.step, 32), ceilDiv(c.height, 8), c.planes})
+	return c.launchPlain(cuda.Dim{dispatch.CeilDiv(c.width*c.step, 32), dispatch.CeilDiv(c.height, 8), c.planes})
 }
 
 func (c *conv) launchTiled() error {
-	return c.launchPlain(cuda.Dim{ceilDiv(c.width, 32), ceilDiv(c.height, 32), c.planes * c.step})
+	return c.launchPlain(cuda.Dim{dispatch.CeilDiv(c.width, 32), dispatch.CeilDiv(c.height, 32), c.planes * c.step})
 }
 
 func (c *conv) launchPlain(grid cuda.Dim) error {
@@ -172,10 +172,10 @@ func (c *conv) launchBlocked() error {
 		return err
 	}
 	config := cuda.Config{Block: cuda.Dim{int64(k.tile.tx), int64(k.tile.ty), 1}, Shared: k.tile.sharedBytes(k)}
-	bands := ceilDiv(c.height, int64(k.tile.ty*k.tile.r))
+	bands := dispatch.CeilDiv(c.height, int64(k.tile.ty*k.tile.r))
 	for plane := int64(0); plane < c.planes && err == nil; plane += maxGridYZ {
 		for band := int64(0); band < bands && err == nil; band += maxGridYZ {
-			config.Grid = cuda.Dim{ceilDiv(length, k.tile.advance(k)), min(bands-band, maxGridYZ), min(c.planes-plane, maxGridYZ)}
+			config.Grid = cuda.Dim{dispatch.CeilDiv(length, k.tile.advance(k)), min(bands-band, maxGridYZ), min(c.planes-plane, maxGridYZ)}
 			err = c.launchPart(f, config, convImage{c.height, length, band, plane, int32(c.filters), int32(c.border)})
 		}
 	}

@@ -1,5 +1,7 @@
 package ops
 
+import "gogpu/gogpu/dispatch"
+
 // convTile is the shape of a block's work, named as in kernels/conv2d/tile.cuh.
 type convTile struct {
 	v, r, tx, ty, band, minBlocks int
@@ -8,7 +10,7 @@ type convTile struct {
 // sharedBytes is ROWS * PITCH elements.
 func (t convTile) sharedBytes(k convKey) int {
 	size := int(k.dtype.Size())
-	pitch := roundUp(k.kw/2*k.step*size, 16) + t.tx*t.v*size + roundUp((k.kw-1)/2*k.step*size, 16)
+	pitch := dispatch.RoundUp(k.kw/2*k.step*size, 16) + t.tx*t.v*size + dispatch.RoundUp((k.kw-1)/2*k.step*size, 16)
 	return (t.ty*t.r + k.kh - 1) * pitch
 }
 
@@ -51,7 +53,7 @@ func chooseTile(k convKey, separable bool, length int64, sharedLimit int) convTi
 	if length <= int64(16*t.v) {
 		t.tx = 8
 	}
-	staticBytes := 4*k.sets*k.kh*roundUp(k.kw, 4) + 2*t.ty*t.r*t.v*size
+	staticBytes := 4*k.sets*k.kh*dispatch.RoundUp(k.kw, 4) + 2*t.ty*t.r*t.v*size
 	for t.r > 1 && t.sharedBytes(k)+staticBytes > sharedLimit {
 		t.r /= 2
 	}

@@ -1,7 +1,6 @@
 package ops
 
 import (
-	"gogpu/gogpu/device/cuda"
 	"gogpu/gogpu/dispatch"
 	"gogpu/gogpu/fault"
 	"gogpu/gogpu/tensor"
@@ -30,16 +29,4 @@ func placeAlike(op string, r dispatch.Request, c *dispatch.Call, alike ...*dispa
 	}
 	c.Target, err = dispatch.Place(op, r, c.Operands)
 	return err
-}
-
-// launchWords launches a kernel whose parameters are all addresses and integers.
-func launchWords[K comparable](t *dispatch.Target, kernel *dispatch.Builtin[K], key K, config cuda.Config, words ...int64) error {
-	f, err := kernel.On(t.GPU, key)
-	if err != nil {
-		return err
-	}
-	p := cuda.NewParams()
-	defer p.Release()
-	p.Ints(words...)
-	return t.Launch(f, config, p)
 }

@@ -5,23 +5,24 @@ import (
 
 	"gogpu/gogpu/dispatch"
 	"gogpu/gogpu/fault"
+	"gogpu/gogpu/internal/buildkit"
 	"gogpu/gogpu/internal/testkit"
 	"gogpu/gogpu/tensor"
 )
 
 func init() { opBuilds = append(opBuilds, gradientBuilds) }
 
-func gradientBuilds(capability int) []build {
+func gradientBuilds(capability int) []buildkit.Build {
 	const f32, f16, bf16 = tensor.Float32, tensor.Float16, tensor.BFloat16
 	flipped := convKey{dtype: f32, weight: f32, kh: 2, kw: 4, flipped: true, step: 3, sets: 3}
-	flipped.tile = chooseTile(flipped, false, 999, sharedLimits[capability])
-	builds := []build{
-		buildOf(convRungs[2].kernel, flipped, capability),
-		buildOf(foldEdges, convKey{dtype: f32, weight: f32, kh: 7, kw: 4}, capability),
-		buildOf(weightSliding, convKey{dtype: f32, weight: f32, kh: 7, kw: 7}, capability),
-		buildOf(weightTotal, convKey{dtype: f32, weight: f16, kh: 1, kw: 1}, capability),
-		buildOf(activationKernel, activationKey{f32, 1, false, false}, capability),
-		buildOf(activationKernel, activationKey{bf16, 8, true, true}, capability),
+	flipped.tile = chooseTile(flipped, false, 999, buildkit.SharedLimits[capability])
+	builds := []buildkit.Build{
+		buildkit.Of(convRungs[2].kernel, flipped, capability),
+		buildkit.Of(foldEdges, convKey{dtype: f32, weight: f32, kh: 7, kw: 4}, capability),
+		buildkit.Of(weightSliding, convKey{dtype: f32, weight: f32, kh: 7, kw: 7}, capability),
+		buildkit.Of(weightTotal, convKey{dtype: f32, weight: f16, kh: 1, kw: 1}, capability),
+		buildkit.Of(activationKernel, activationKey{f32, 1, false, false}, capability),
+		buildkit.Of(activationKernel, activationKey{bf16, 8, true, true}, capability),
 	}
 	for _, k := range []convKey{
 		{dtype: f16, kh: 7, kw: 7, step: 1, sets: 1, aligned: true},
@@ -29,8 +30,8 @@ func gradientBuilds(capability int) []build {
 		{dtype: f32, kh: MaxFilter, kw: MaxFilter, step: 4, sets: 1},
 	} {
 		k.weight, k.tile = f32, weightTile(4096)
-		b := buildOf(weightBlocked, k, capability)
-		b.threads, b.shared = k.tile.tx*k.tile.ty, k.tile.sharedBytes(k)
+		b := buildkit.Of(weightBlocked, k, capability)
+		b.Threads, b.Shared = k.tile.tx*k.tile.ty, k.tile.sharedBytes(k)
 		builds = append(builds, b)
 	}
 	return builds

@@ -1,36 +1,15 @@
 package ops
 
 import (
-	"fmt"
-	"os"
-	"path/filepath"
-	"strings"
 	"testing"
 
 	"gogpu/gogpu/compile"
 	"gogpu/gogpu/dispatch"
-	"gogpu/gogpu/internal/testkit"
+	"gogpu/gogpu/internal/buildkit"
 	"gogpu/gogpu/tensor"
 )
 
-// sharedLimits is the most shared memory that a block can have on each architecture that must compile.
-var sharedLimits = map[int]int{75: 64 << 10, 80: 163 << 10, 90: 227 << 10}
-
-// build is one version of an embedded kernel.
-type build struct {
-	file, entry, name string
-	compile           func() (*compile.Program, error)
-	common            bool // so must not spill
-	threads, shared   int  // of a launch, where the key decides them
-}
-
-func buildOf[K comparable](b *dispatch.Builtin[K], key K, capability int) build {
-	return build{file: b.File, entry: b.Entry, name: fmt.Sprint(key), common: true, compile: func() (*compile.Program, error) {
-		return b.Compile(key, capability, 0)
-	}}
-}
-
-func convBuilds(capability int) (builds []build) {
+func convBuilds(capability int) (builds []buildkit.Build) {
 	const f32, f16, bf16, u8, u16 = tensor.Float32, tensor.Float16, tensor.BFloat16, tensor.Uint8, tensor.Uint16
 	for _, c := range []struct {
 		dtype, weight        tensor.DType // an Opaque weight is on the host
@@ -63,11 +42,11 @@ func convBuilds(capability int) (builds []build) {
 			}
 			if rung.blocked {
 				k.step, k.sets, k.aligned = c.step, c.sets, c.length*c.dtype.Size()%16 == 0
-				k.tile = chooseTile(k, rung.separable, c.length, sharedLimits[capability])
+				k.tile = chooseTile(k, rung.separable, c.length, buildkit.SharedLimits[capability])
 			}
-			b := buildOf(rung.kernel, k, capability)
-			if b.common = c.common; rung.blocked {
-				b.threads, b.shared = k.tile.tx*k.tile.ty, k.tile.sharedBytes(k)
+			b := buildkit.Of(rung.kernel, k, capability)
+			if b.Common = c.common; rung.blocked {
+				b.Threads, b.Shared = k.tile.tx*k.tile.ty, k.tile.sharedBytes(k)
 			}
 			builds = append(builds, b)
 		}
@@ -76,74 +55,30 @@ func convBuilds(capability int) (builds []build) {
 }
 
 // opBuilds lists the versions of each op's kernels. An op's own test file adds to it.
-var opBuilds = []func(capability int) []build{convBuilds}
+var opBuilds = []func(capability int) []buildkit.Build{convBuilds}
 
-func allBuilds(capability int) (builds []build) {
+func allBuilds(capability int) (builds []buildkit.Build) {
 	for _, list := range opBuilds {
 		builds = append(builds, list(capability)...)
 	}
 	for _, key := range []dispatch.StridedKey{{Rank: 1, Word: 1}, {Rank: 3, Word: 16}, {Rank: tensor.MaxRank + 1, Word: 8, Wide: true}} {
-		builds = append(builds, buildOf(&dispatch.Strided, key, capability))
+		builds = append(builds, buildkit.Of(&dispatch.Strided, key, capability))
 	}
 	for _, entry := range []string{"read_memory", "fma_float32", "fma_float64", "nothing"} {
 		probe := &dispatch.Builtin[string]{File: "measure/probes.cu", Entry: entry, Defines: func(string) []compile.Define { return nil }}
-		builds = append(builds, buildOf(probe, entry, capability))
+		builds = append(builds, buildkit.Of(probe, entry, capability))
 	}
 	// gogpu/measure's tests compile it with each instruction.
 	probe := &dispatch.Builtin[string]{File: "measure/tensor_cores.cu", Entry: "tensor_cores", Defines: func(string) []compile.Define { return nil }}
-	return append(builds, buildOf(probe, "default", capability))
-}
-
-func TestEveryKernelFileHasABuild(t *testing.T) {
-	built := map[string]bool{}
-	for _, b := range allBuilds(90) {
-		built[b.file] = true
-	}
-	found := 0
-	testkit.Must(t, filepath.WalkDir("../../kernels", func(path string, _ os.DirEntry, err error) error {
-		if file := strings.TrimPrefix(path, "../../kernels/"); filepath.Ext(file) == ".cu" {
-			if found++; !built[file] {
-				t.Errorf("add %s to opBuilds", file)
-			}
-		}
-		return err
-	}))
-	if found != len(built) {
-		t.Errorf("found %d files, and build %d", found, len(built))
-	}
+	return append(builds, buildkit.Of(probe, "default", capability))
 }
 
 func TestEveryKernelCompiles(t *testing.T) {
-	t.Setenv("GOGPU_CACHE_DIR", t.TempDir())
-	for capability, sharedLimit := range sharedLimits {
-		t.Run(compile.Arch(capability), func(t *testing.T) {
-			t.Parallel()
-			for _, b := range allBuilds(capability) {
-				p, err := b.compile()
-				if err != nil {
-					t.Errorf("%s %s: %v", b.file, b.name, err)
-					continue
-				}
-				r := p.Resources(b.entry)
-				for problem, found := range map[string]bool{
-					"has no " + b.entry:              r.Registers == 0,
-					"warns " + p.Warnings():          p.Warnings() != "",
-					"spills":                         b.common && r.SpillStores+r.SpillLoads > 0,
-					"needs too much shared memory":   r.StaticShared+b.shared > sharedLimit,
-					"needs too many registers":       r.Registers*b.threads > 65536,
-					"has too small a bound on block": r.MaxThreads > 0 && b.threads > r.MaxThreads,
-				} {
-					if found {
-						t.Errorf("%s %s %s: %+v", b.file, b.name, problem, r)
-					}
-				}
-			}
-		})
-	}
+	buildkit.Check(t, allBuilds, func(folder string) bool { return folder != "search" && folder != "graph" })
 }
 
 func TestEveryTileFitsItsGPU(t *testing.T) {
-	for capability, limit := range sharedLimits {
+	for capability, limit := range buildkit.SharedLimits {
 		for _, dtype := range convTypes {
 			for step := 1; step <= fewChannels; step++ {
 				for i := range 2 * MaxFilter * MaxFilter {

@@ -67,7 +67,7 @@ func (n *layerNorm) backwardOnCPU(ctx context.Context) error {
 	}
 	// Each task sums whole columns, so the order does not depend on the number of cores.
 	const columns = 8 * lineColumns
-	return cpu.For(ctx, cpu.Workers(), ceilDiv(n.length, columns), func(_ int, task int64) error {
+	return cpu.For(ctx, cpu.Workers(), dispatch.CeilDiv(n.length, columns), func(_ int, task int64) error {
 		var x, grad, dweight, dbias [columns]float64
 		first := task * columns
 		size := min(columns, n.length-first)

@@ -60,10 +60,10 @@ func (n *layerNorm) planRows() {
 	}
 	size := lineReal(n.x.DType).Size()
 	if n.shape.key.split > 0 {
-		n.between = n.reserve(n.outer * n.shape.pieces * layerNormSummaryReals * size)
+		n.between = n.Reserve(n.outer * n.shape.pieces * layerNormSummaryReals * size)
 	}
 	if n.shape.key.split > 0 || n.grad != nil {
-		n.norms = n.reserve(n.outer * layerNormReals * size)
+		n.norms = n.Reserve(n.outer * layerNormReals * size)
 	}
 }
 
@@ -71,38 +71,38 @@ func (n *layerNorm) planColumns() {
 	n.columns = columnsLaunch(&n.GPU.Properties, n.x.DType, lines{1, n.outer, n.length}, 0, 2)
 	n.columns.skew(0, n.placed(n.x)|n.placed(n.grad), n.x.ItemSize)
 	if pieces := n.columns.pieces; pieces > 1 {
-		n.dweights, n.dbiases = n.reserve(pieces*n.dweight.Bytes()), n.reserve(pieces*n.dbias.Bytes())
+		n.dweights, n.dbiases = n.Reserve(pieces*n.dweight.Bytes()), n.Reserve(pieces*n.dbias.Bytes())
 		n.finish = n.planSum(sumLadder.last(), lines{1, pieces, n.length}, n.dweight.DType, n.dweight.DType, 0)
 	}
 }
 
 func (n *layerNorm) launch() error {
-	x, weight, out, spare := addressOf(n.x), addressOf(n.weight), addressOf(n.out), int64(n.Spare)
+	x, weight, out, spare := n.x.Address(), n.weight.Address(), n.out.Address(), int64(n.Spare)
 	eps, norms := lineScalar(n.eps, n.x.DType), spare+n.norms
 	switch n.kernel {
 	case layerNormLadder.last():
-		return n.startBoth(n.kernel, n.shape, x, weight, addressOf(n.bias), out, eps, norms, n.outer, n.length, spare+n.between, n.shape.pieces)
+		return n.startBoth(n.kernel, n.shape, x, weight, n.bias.Address(), out, eps, norms, n.outer, n.length, spare+n.between, n.shape.pieces)
 	case layerNormBackward:
-		err := n.startBoth(n.kernel, n.shape, x, addressOf(n.grad), weight, out, eps, norms, n.outer, n.length, spare+n.between, n.shape.pieces)
+		err := n.startBoth(n.kernel, n.shape, x, n.grad.Address(), weight, out, eps, norms, n.outer, n.length, spare+n.between, n.shape.pieces)
 		if err != nil {
 			return err
 		}
 		return n.launchColumns(norms)
 	}
-	return n.start(n.kernel, n.shape, x, weight, addressOf(n.bias), out, eps, n.outer, n.length)
+	return n.start(n.kernel, n.shape, x, weight, n.bias.Address(), out, eps, n.outer, n.length)
 }
 
 func (n *layerNorm) launchColumns(norms int64) error {
-	dweights, dbiases := addressOf(n.dweight), addressOf(n.dbias)
+	dweights, dbiases := n.dweight.Address(), n.dbias.Address()
 	if n.finish != nil {
 		dweights, dbiases = int64(n.Spare)+n.dweights, int64(n.Spare)+n.dbiases
 	}
-	err := n.start(layerNormBackwardColumns, n.columns, addressOf(n.x), addressOf(n.grad), norms, dweights, dbiases, 1, n.outer, n.length, n.columns.piece)
+	err := n.start(layerNormBackwardColumns, n.columns, n.x.Address(), n.grad.Address(), norms, dweights, dbiases, 1, n.outer, n.length, n.columns.piece)
 	if err != nil {
 		return err
 	}
-	if err := n.startSum(n.finish, dweights, addressOf(n.dweight)); err != nil {
+	if err := n.startSum(n.finish, dweights, n.dweight.Address()); err != nil {
 		return err
 	}
-	return n.startSum(n.finish, dbiases, addressOf(n.dbias))
+	return n.startSum(n.finish, dbiases, n.dbias.Address())
 }

@@ -61,7 +61,7 @@ func (l lines) mapOnCPU(ctx context.Context, x, grad, out *dispatch.Operand, cha
 		run, size = l.inner, max(size, min(lineColumns, 64*lineTask/l.length))
 	}
 	size = min(size, run)
-	perRun := ceilDiv(run, size)
+	perRun := dispatch.CeilDiv(run, size)
 	held := make([]struct{ x, grad, across []float64 }, cpu.Workers())
 	return cpu.For(ctx, len(held), l.count()/run*perRun, func(worker int, task int64) error {
 		h := &held[worker]

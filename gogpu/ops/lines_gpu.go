@@ -22,21 +22,21 @@ type lineKey struct {
 }
 
 func (k lineKey) defines() []compile.Define {
-	var d defines
-	d.dtype("T", k.dtype)
-	d.dtype("REAL", lineReal(k.dtype))
-	d.dtype("OUT", cmp.Or(k.out, k.dtype))
-	d.dtype("WT", cmp.Or(k.weight, k.dtype))
-	d.dtype("BT", cmp.Or(k.bias, k.dtype))
+	var d dispatch.Defines
+	d.DType("T", k.dtype)
+	d.DType("REAL", lineReal(k.dtype))
+	d.DType("OUT", cmp.Or(k.out, k.dtype))
+	d.DType("WT", cmp.Or(k.weight, k.dtype))
+	d.DType("BT", cmp.Or(k.bias, k.dtype))
 	for _, n := range []struct {
 		name  string
 		value int
 	}{{"VEC", k.vec}, {"CHUNKS", k.chunks}, {"LANES", k.lanes}, {"CLUSTER", k.cluster}, {"BATCH", k.batch}} {
 		if n.value > 0 {
-			d.number(n.name, n.value)
+			d.Number(n.name, n.value)
 		}
 	}
-	d.number("SPLIT", k.split)
+	d.Number("SPLIT", k.split)
 	flag := func(name string, on bool) { d = append(d, compile.Define{Name: name, Value: strconv.FormatBool(on)}) }
 	flag("WIDE", k.wide)
 	flag("PEEL", k.peel)
@@ -82,7 +82,7 @@ func (l lineLadder[K]) choose(variant string) (*dispatch.Builtin[K], error) {
 	if variant == "" {
 		return l.last(), nil
 	}
-	i, err := choose(l.op, "variant", variant, l.names)
+	i, err := dispatch.Choose(l.op, "variant", variant, l.names)
 	return l.rungs[i], err
 }
 
@@ -101,7 +101,7 @@ type lineLaunch struct {
 
 // linePlain gives each of `count` jobs a thread on the first rung, and a block on the next two.
 func linePlain(ladder lineLadder[lineKey], rung *lineKernel, dtype tensor.DType, count int64) lineLaunch {
-	config := cuda.Config{Grid: cuda.Dim{ceilDiv(count, lineThreads), 1, 1}, Block: cuda.Dim{lineThreads, 1, 1}}
+	config := cuda.Config{Grid: cuda.Dim{dispatch.CeilDiv(count, lineThreads), 1, 1}, Block: cuda.Dim{lineThreads, 1, 1}}
 	if rung != ladder.rungs[0] {
 		config.Grid[0] = min(count, math.MaxInt32)
 	}
@@ -110,14 +110,7 @@ func linePlain(ladder lineLadder[lineKey], rung *lineKernel, dtype tensor.DType,
 
 // start queues a kernel. Each argument is an address, an integer, or from lineScalar.
 func (c *lineCall) start(kernel *lineKernel, l lineLaunch, args ...int64) error {
-	f, err := kernel.On(c.GPU, l.key)
-	if err != nil {
-		return err
-	}
-	p := cuda.NewParams()
-	defer p.Release()
-	p.Ints(args...)
-	return c.Launch(f, l.config, p)
+	return kernel.Launch(&c.Target, l.key, l.config, args...)
 }
 
 // startBoth also queues the second launch, of a kernel whose pieces meet between two.
@@ -144,11 +137,4 @@ func (c *lineCall) placed(o *dispatch.Operand) int64 {
 		return 0
 	}
 	return int64(o.Ptr)
-}
-
-// reserve adds to the spare memory, and returns the offset of the new part.
-func (c *lineCall) reserve(bytes int64) (offset int64) {
-	offset = c.SpareBytes
-	c.SpareBytes += ceilDiv(bytes, dispatch.Alignment) * dispatch.Alignment
-	return offset
 }

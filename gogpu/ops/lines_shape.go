@@ -50,15 +50,15 @@ func (n rowNeeds) launch(gpu *cuda.Properties) lineLaunch {
 }
 
 func (n rowNeeds) inWarp(l *lineLaunch, packs, chunks int64) {
-	lanes, vec := dispatch.PowerOfTwo(ceilDiv(packs, chunks)), int64(l.key.vec)
+	lanes, vec := dispatch.PowerOfTwo(dispatch.CeilDiv(packs, chunks)), int64(l.key.vec)
 	if l.key.peel {
 		lanes = max(lanes, 2*vec)
 	} else if vec*n.dtype.Size() == dispatch.PackBytes {
 		// With fewer, each load would take only part of the sectors that it touches.
 		lanes = max(lanes, min(dispatch.PowerOfTwo(packs), 4))
 	}
-	l.key.lanes, l.key.chunks = int(lanes), int(ceilDiv(packs, lanes))
-	l.config = cuda.Config{Grid: cuda.Dim{ceilDiv(n.rows, lineThreads/lanes), 1, 1}, Block: cuda.Dim{lanes, lineThreads / lanes, 1}}
+	l.key.lanes, l.key.chunks = int(lanes), int(dispatch.CeilDiv(packs, lanes))
+	l.config = cuda.Config{Grid: cuda.Dim{dispatch.CeilDiv(n.rows, lineThreads/lanes), 1, 1}, Block: cuda.Dim{lanes, lineThreads / lanes, 1}}
 }
 
 func (n rowNeeds) inBlocks(l *lineLaunch, packs, chunks int64, gpu *cuda.Properties) {
@@ -72,16 +72,16 @@ func (n rowNeeds) inBlocks(l *lineLaunch, packs, chunks int64, gpu *cuda.Propert
 	if !few && gpu.Major >= 9 && n.arrays == 1 && packs > piece*chunks && (n.apart || packs <= blocks*block*2*chunks) {
 		chunks *= 2
 	}
-	threads := ceilDiv(packs, chunks)
+	threads := dispatch.CeilDiv(packs, chunks)
 	switch {
 	case threads > blocks*block:
-		l.pieces, l.key.split = ceilDiv(threads, piece), 1
+		l.pieces, l.key.split = dispatch.CeilDiv(threads, piece), 1
 	case threads > block || few && !n.apart && threads > piece:
-		l.pieces = min(blocks, dispatch.PowerOfTwo(ceilDiv(threads, piece)))
+		l.pieces = min(blocks, dispatch.PowerOfTwo(dispatch.CeilDiv(threads, piece)))
 		l.key.cluster = int(l.pieces)
 	}
 	l.key.lanes, l.key.chunks, l.key.wide = lineWarp, int(chunks), true
-	l.config = cuda.Config{Grid: cuda.Dim{n.rows * l.pieces, 1, 1}, Block: cuda.Dim{ceilDiv(threads, l.pieces*lineWarp) * lineWarp, 1, 1}}
+	l.config = cuda.Config{Grid: cuda.Dim{n.rows * l.pieces, 1, 1}, Block: cuda.Dim{dispatch.CeilDiv(threads, l.pieces*lineWarp) * lineWarp, 1, 1}}
 }
 
 // columnsLaunch shapes a kernel built on kernels/rows/columns.cuh, that reads so many arrays, and whose
@@ -101,16 +101,16 @@ func columnsLaunch(gpu *cuda.Properties, dtype tensor.DType, s lines, anchor, ar
 	across = min(across, packs)
 	down := max(1, min(lineThreads/across, s.length/shortestRun))
 	across *= lineThreads / (across * down)
-	blocks := ceilDiv(s.outer*packs, across)
+	blocks := dispatch.CeilDiv(s.outer*packs, across)
 
 	// Pieces fill the GPU, but each costs a summary, and any cost another launch.
-	pieces := ceilDiv(s.length, down*longestRun)
+	pieces := dispatch.CeilDiv(s.length, down*longestRun)
 	if runs := s.length / (down * shortestRun); runs >= 4 {
 		pieces = max(pieces, min(waves*resident*int64(gpu.SMCount)/blocks, runs, int64(math.Sqrt(float64(s.length)))))
 	}
 	l := lineLaunch{key: lineKey{dtype: dtype, vec: int(vec), batch: int(batch), bound: lineThreads, blocks: int(resident)}}
-	l.piece = ceilDiv(s.length, min(pieces, maxGridYZ)*down*batch) * down * batch
-	l.pieces = ceilDiv(s.length, l.piece)
+	l.piece = dispatch.CeilDiv(s.length, min(pieces, maxGridYZ)*down*batch) * down * batch
+	l.pieces = dispatch.CeilDiv(s.length, l.piece)
 	l.config = cuda.Config{Grid: cuda.Dim{blocks, l.pieces, 1}, Block: cuda.Dim{across, down, 1}}
 	return l
 }

@@ -8,6 +8,7 @@ import (
 
 	"gogpu/gogpu/device/cuda"
 	"gogpu/gogpu/dispatch"
+	"gogpu/gogpu/internal/buildkit"
 	"gogpu/gogpu/tensor"
 )
 
@@ -17,11 +18,11 @@ func lineGPU(capability int) *cuda.Properties {
 	return &cuda.Properties{Major: capability / 10, SMCount: 132, L2Cache: 50 << 20}
 }
 
-func lineBuilds(capability int) (builds []build) {
+func lineBuilds(capability int) (builds []buildkit.Build) {
 	const f16, bf16, f32, f64 = tensor.Float16, tensor.BFloat16, tensor.Float32, tensor.Float64
 	add := func(kernel *lineKernel, l lineLaunch) {
-		b := buildOf(kernel, l.key, capability)
-		b.name, b.threads = fmt.Sprintf("%+v", l.key), int(l.config.Block.Count())
+		b := buildkit.Of(kernel, l.key, capability)
+		b.Name, b.Threads = fmt.Sprintf("%+v", l.key), int(l.config.Block.Count())
 		builds = append(builds, b)
 	}
 	for _, ladder := range []lineLadder[lineKey]{softmaxLadder, layerNormLadder, sumLadder, axpyLadder} {
@@ -51,16 +52,16 @@ func lineBuilds(capability int) (builds []build) {
 	return builds
 }
 
-func moveBuilds(capability int) (builds []build) {
+func moveBuilds(capability int) (builds []buildkit.Build) {
 	for _, rung := range copyLadder.rungs {
-		builds = append(builds, buildOf(rung, dispatch.CopyKey{Word: 2, Skewed: true}, capability))
+		builds = append(builds, buildkit.Of(rung, dispatch.CopyKey{Word: 2, Skewed: true}, capability))
 	}
 	for i, word := range []int64{1, 4, 16, 2} {
 		rung, key := dispatch.TransposeTile(0, 0, tensor.Transposition{Rows: 4096, Columns: 4096, Word: word}, transposeLadder.rungs[i])
-		builds = append(builds, buildOf(rung, key, capability))
+		builds = append(builds, buildkit.Of(rung, key, capability))
 	}
 	ragged, key := dispatch.TransposeTile(0, 0, tensor.Transposition{Count: 1, Rows: 4097, Columns: 4097, DstPitch: 4 * 4097, Word: 4}, transposeLadder.last())
-	return append(builds, buildOf(ragged, key, capability))
+	return append(builds, buildkit.Of(ragged, key, capability))
 }
 
 func lineSize(t *rapid.T, name string, maxBits int) int64 {
@@ -99,7 +100,7 @@ func TestColumnLaunchesCoverTheirArrays(t *testing.T) {
 		l := columnsLaunch(lineGPU(90), rapid.SampledFrom(lineFloats).Draw(t, "dtype"), s, 0, 1)
 		grid, block, vec := l.config.Grid, l.config.Block, int64(l.key.vec)
 		if s.inner%vec != 0 || grid[0]*block[0]*vec < s.count() || block.Count() > lineThreads ||
-			grid[1] != ceilDiv(s.length, l.piece) || grid[1] > maxGridYZ || grid[1] > max(1, s.length/2) {
+			grid[1] != dispatch.CeilDiv(s.length, l.piece) || grid[1] > maxGridYZ || grid[1] > max(1, s.length/2) {
 			t.Fatalf("%+v does not fit %+v", l, s)
 		}
 	})

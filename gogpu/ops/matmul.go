@@ -138,14 +138,14 @@ func (g *gemm) check() error {
 func (g *gemm) checkEpilogue() error {
 	op := g.Name()
 	if g.Activation != "" {
-		i, err := choose(op, "name for activation", g.Activation, activations)
+		i, err := dispatch.Choose(op, "name for activation", g.Activation, activations)
 		if err != nil {
 			return err
 		}
 		g.activation = 1 + i
 	}
 	if g.Precision != "" {
-		if _, err := choose(op, "precision", g.Precision, []string{"float32", "tf32"}); err != nil {
+		if _, err := dispatch.Choose(op, "precision", g.Precision, []string{"float32", "tf32"}); err != nil {
 			return err
 		}
 		g.tf32 = g.Precision == "tf32" && g.A.DType == tensor.Float32

@@ -4,6 +4,7 @@ import (
 	"math"
 	"math/bits"
 
+	"gogpu/gogpu/dispatch"
 	"gogpu/gogpu/tensor"
 )
 
@@ -30,7 +31,7 @@ func (g *gemm) chooseTile() {
 	if g.rung != gemmWGMMA {
 		return
 	}
-	rounds := ceilDiv(g.blocks(), int64(g.GPU.SMCount))
+	rounds := dispatch.CeilDiv(g.blocks(), int64(g.GPU.SMCount))
 	// Results that wait for the next tile need registers, which a long epilogue or the other types' loops would take.
 	light := g.A.ItemSize == 2 && g.Out.ItemSize == 2 && g.n%8 == 0 && g.splits == 1 && !g.longEpilogue()
 	switch {
@@ -48,8 +49,8 @@ func (g *gemm) split(most int64) (splits, span int64) {
 	if most = min(most, maxPartBytes/(4*g.Out.Len())); most <= 1 {
 		return 1, g.k
 	}
-	span = ceilDiv(ceilDiv(g.k, most), longestSlice) * longestSlice
-	return ceilDiv(g.k, span), span
+	span = dispatch.CeilDiv(dispatch.CeilDiv(g.k, most), longestSlice) * longestSlice
+	return dispatch.CeilDiv(g.k, span), span
 }
 
 // chooseCheapest weighs large tiles, which are efficient, against small ones and a split k, which fill more SMs.
@@ -69,7 +70,7 @@ func (g *gemm) chooseCheapest() {
 				continue
 			}
 			splits, span := g.split(most)
-			if cost := g.cost(option, ceilDiv(tiles*splits, sms), splits, span); cost < best {
+			if cost := g.cost(option, dispatch.CeilDiv(tiles*splits, sms), splits, span); cost < best {
 				best, g.tile, g.splits, g.span = cost, option.gemmTile, splits, span
 			}
 		}
@@ -81,7 +82,7 @@ func (g *gemm) cost(option *gemmOption, rounds, splits, span int64) float64 {
 	const bytesPerMicrosecond, gatherLaunch = 2.8e6, 2.0
 	steps := float64(span)
 	if g.rung != gemmRegisters {
-		steps = float64(ceilDiv(span*g.A.ItemSize, 128))
+		steps = float64(dispatch.CeilDiv(span*g.A.ItemSize, 128))
 	}
 	epilogue, exposed := float64(option.m)*float64(option.n)/20_000, float64(rounds)
 	if g.longEpilogue() && splits == 1 {

@@ -23,7 +23,7 @@ type gemmScratch struct {
 }
 
 func (g *gemm) onCPU(ctx context.Context) error {
-	down, across := ceilDiv(g.m, cpuTileRows), ceilDiv(g.n, cpuTileColumns)
+	down, across := dispatch.CeilDiv(g.m, cpuTileRows), dispatch.CeilDiv(g.n, cpuTileColumns)
 	rows, columns, depth := min(g.m, cpuTileRows), min(g.n, cpuTileColumns), min(g.k, cpuTileDepth)
 	scratch := make([]*gemmScratch, cpu.Workers())
 	return cpu.For(ctx, len(scratch), g.products()*down*across, func(worker int, task int64) error {

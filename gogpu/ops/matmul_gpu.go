@@ -37,7 +37,7 @@ func (g *gemm) planLaunch() error {
 	g.packs = [2]gemmPack{g.planPack(g.a), g.planPack(g.b)}
 	g.chooseTile()
 	if g.splits > 1 {
-		g.partsAt = g.reserve(4 * g.splits * g.Out.Len())
+		g.partsAt = g.Reserve(4 * g.splits * g.Out.Len())
 	}
 	if max(g.blocks(), g.products()) > math.MaxInt32 {
 		return fault.Value.Errorf("%s: a result of shape %s has more tiles than the %s variant can launch, which is 2**31",
@@ -46,17 +46,10 @@ func (g *gemm) planLaunch() error {
 	return nil
 }
 
-// reserve returns the offset of new room in the spare memory.
-func (g *gemm) reserve(bytes int64) (at int64) {
-	at = g.SpareBytes
-	g.SpareBytes += dispatch.Padded(bytes)
-	return at
-}
-
 // blocks is the number that would take one tile each.
 func (g *gemm) blocks() int64 {
 	if g.rung == gemmNaive {
-		return ceilDiv(g.splits*g.Out.Len(), int64(g.tile.threads))
+		return dispatch.CeilDiv(g.splits*g.Out.Len(), int64(g.tile.threads))
 	}
 	return g.tile.count(g.m, g.n) * g.products() * g.splits
 }
@@ -74,7 +67,7 @@ func (g *gemm) keys() (rung, gather gemmKey) {
 	whole := gemmKey{
 		a: g.A.DType, b: g.B.DType, out: g.Out.DType, addend: g.addend != nil,
 		activation: uint8(g.activation), scaleA: scaleKind(g.ScaleA), scaleB: scaleKind(g.ScaleB),
-		aligned: (addressOf(g.Out)|addressOf(g.addend)|columns*g.Out.ItemSize)%16 == 0,
+		aligned: (g.Out.Address()|g.addend.Address()|columns*g.Out.ItemSize)%16 == 0,
 	}
 	if g.Bias != nil {
 		whole.bias = g.Bias.DType
@@ -101,7 +94,7 @@ func (g *gemm) onGPU() error {
 		}
 	}
 	problem := gemmProblem{
-		g.packs[0].gemmStrides, g.packs[1].gemmStrides, addressOf(g.Bias), addressOf(g.addend), addressOf(g.ScaleA), addressOf(g.ScaleB),
+		g.packs[0].gemmStrides, g.packs[1].gemmStrides, g.Bias.Address(), g.addend.Address(), g.ScaleA.Address(), g.ScaleB.Address(),
 		float32(g.Alpha), float32(g.Beta), int32(g.m), int32(g.n), int32(g.k),
 		int32(g.products() * g.splits), int32(g.batch[1]), int32(g.splits), int32(g.span),
 	}
@@ -128,7 +121,7 @@ func (g *gemm) onGPU() error {
 	if gather.aligned {
 		threads /= 4
 	}
-	return g.Launch(f, cuda.Config{Grid: cuda.Dim{ceilDiv(threads, 256), 1, 1}, Block: cuda.Dim{256, 1, 1}, Early: true}, p)
+	return g.Launch(f, cuda.Config{Grid: cuda.Dim{dispatch.CeilDiv(threads, 256), 1, 1}, Block: cuda.Dim{256, 1, 1}, Early: true}, p)
 }
 
 func (g *gemm) multiply(key gemmKey, problem gemmProblem, out uintptr) error {
@@ -143,7 +136,7 @@ func (g *gemm) multiply(key gemmKey, problem gemmProblem, out uintptr) error {
 		// The fewest blocks that need no more rounds than all the SMs would.
 		cluster := g.tile.cluster()
 		patches, room := config.Grid[0]/cluster, int64(g.GPU.SMCount)*int64(max(1, g.tile.minBlocks))/cluster
-		config.Grid[0] = ceilDiv(patches, ceilDiv(patches, room)) * cluster
+		config.Grid[0] = dispatch.CeilDiv(patches, dispatch.CeilDiv(patches, room)) * cluster
 		config.Early = g.packs[0].copied || g.packs[1].copied
 		if err := g.addTensorMaps(p, f, key, out); err != nil {
 			return err

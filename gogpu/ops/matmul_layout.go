@@ -124,7 +124,7 @@ func (g *gemm) readStrides() bool {
 	for _, f := range [...]*gemmFactor{g.a, g.b} {
 		f.gemmStrides = gemmStrides{pitch: f.columns}
 		if f.rows == 1 {
-			f.pitch = ceilDiv(f.columns, 16) * 16 // never followed, so it may as well be aligned
+			f.pitch = dispatch.CeilDiv(f.columns, 16) * 16 // never followed, so it may as well be aligned
 		} else if g.Direct(f.Operand) && f.Strided {
 			f.pitch = f.stride(&g.Target, 2)
 		}

@@ -21,9 +21,9 @@ type packKey struct {
 }
 
 var gemmPacker = dispatch.Builtin[packKey]{File: "matmul/pack.cu", Entry: "matmul_pack", Defines: func(k packKey) []compile.Define {
-	d := defines{{Name: "WORD", Value: map[int64]string{1: "char", 2: "short", 4: "int"}[k.size]}}
+	d := dispatch.Defines{{Name: "WORD", Value: map[int64]string{1: "char", 2: "short", 4: "int"}[k.size]}}
 	if k.transpose {
-		d.number("TRANSPOSE", 1)
+		d.Number("TRANSPOSE", 1)
 	}
 	return d
 }}
@@ -53,13 +53,13 @@ func (g *gemm) planPack(f *gemmFactor) gemmPack {
 	if p.columns*f.ItemSize > 512 {
 		run *= 8 // rows that start on a cache line are read faster, and long ones lose little to the padding
 	}
-	p.pitch = ceilDiv(p.columns, run) * run
+	p.pitch = dispatch.CeilDiv(p.columns, run) * run
 	size := p.rows * p.pitch
 	for level := 1; level >= 0; level-- {
 		p.batch[level] = min(counts[level]-1, 1) * size
 		size *= counts[level]
 	}
-	p.copied, p.at = true, g.reserve(size*f.ItemSize)
+	p.copied, p.at = true, g.Reserve(size*f.ItemSize)
 	return p
 }
 
@@ -78,7 +78,7 @@ func (g *gemm) pack(f *gemmFactor, to *gemmPack) error {
 	p.Ints(int64(f.Ptr), int64(to.ptr))
 	p.Bytes(cuda.BytesOf([]gemmStrides{f.gemmStrides}))
 	p.Ints(f.rows, f.columns, to.pitch*f.ItemSize/16, counts[1])
-	blocks := counts[0] * counts[1] * ceilDiv(to.rows, 64) * ceilDiv(to.pitch*f.ItemSize, 256)
+	blocks := counts[0] * counts[1] * dispatch.CeilDiv(to.rows, 64) * dispatch.CeilDiv(to.pitch*f.ItemSize, 256)
 	second := f == g.b && g.packs[0].copied
 	return g.Launch(kernel, cuda.Config{Grid: cuda.Dim{blocks, 1, 1}, Block: cuda.Dim{256, 1, 1}, Early: second}, p)
 }

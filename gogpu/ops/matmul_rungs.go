@@ -72,7 +72,7 @@ func (g *gemm) chooseRung() error {
 	trueFloat32 := g.A.DType == tensor.Float32 && !g.tf32
 	switch {
 	case g.Variant != "":
-		i, err := choose(g.Name(), "variant", g.Variant, gemmVariants)
+		i, err := dispatch.Choose(g.Name(), "variant", g.Variant, gemmVariants)
 		if err != nil {
 			return err
 		}
@@ -143,17 +143,17 @@ var ptxNames = map[tensor.DType]string{
 }
 
 func (k gemmKey) defines() []compile.Define {
-	d := defines{
+	d := dispatch.Defines{
 		{Name: "PLANNED"},
 		{Name: "PTX_K", Value: fmt.Sprintf(`"k%d"`, 32/k.a.Size())},
 		{Name: "PTX_FACTORS", Value: fmt.Sprintf(`"%s.%s"`, ptxNames[k.a], ptxNames[k.b])},
 	}
-	flag := func(name string, on bool) { d.number(name, map[bool]int{true: 1}[on]) }
-	d.number("ELEMENT_BYTES", int(k.a.Size()))
-	d.dtype("TA", k.a)
-	d.dtype("TB", k.b)
-	d.dtype("TOUT", k.out)
-	d.dtype("TSUM", k.sumType())
+	flag := func(name string, on bool) { d.Number(name, map[bool]int{true: 1}[on]) }
+	d.Number("ELEMENT_BYTES", int(k.a.Size()))
+	d.DType("TA", k.a)
+	d.DType("TB", k.b)
+	d.DType("TOUT", k.out)
+	d.DType("TSUM", k.sumType())
 	if k.a == tensor.Int8 {
 		flag("INTEGER", true)
 	}
@@ -161,15 +161,15 @@ func (k gemmKey) defines() []compile.Define {
 		flag("SWAPPED", true)
 	}
 	if flag("BIAS", k.bias != tensor.Opaque); k.bias != tensor.Opaque {
-		d.dtype("TBIAS", k.bias)
+		d.DType("TBIAS", k.bias)
 	}
 	flag("A_ALONG_K", k.aAlongK)
 	flag("B_ALONG_K", k.bAlongK)
 	flag("ADDEND", k.addend)
 	flag("ALIGNED", k.aligned)
-	d.number("ACTIVATION", int(k.activation))
-	d.number("SCALE_A", int(k.scaleA))
-	d.number("SCALE_B", int(k.scaleB))
+	d.Number("ACTIVATION", int(k.activation))
+	d.Number("SCALE_A", int(k.scaleA))
+	d.Number("SCALE_B", int(k.scaleB))
 	k.tile.define(&d)
 	return d
 }

@@ -8,6 +8,7 @@ import (
 
 	"gogpu/gogpu/device/cuda"
 	"gogpu/gogpu/dispatch"
+	"gogpu/gogpu/internal/buildkit"
 	"gogpu/gogpu/tensor"
 )
 
@@ -57,11 +58,11 @@ func (c gemmCase) plan(capability int) *gemm {
 
 func init() { opBuilds = append(opBuilds, gemmBuilds) }
 
-func gemmBuilds(capability int) (builds []build) {
+func gemmBuilds(capability int) (builds []buildkit.Build) {
 	const f32, f16, bf16, f8, i8 = tensor.Float32, tensor.Float16, tensor.BFloat16, tensor.Float8E4M3, tensor.Int8
 	seen := map[any]bool{}
-	add := func(key any, b build) {
-		if id := [2]any{b.file, key}; !seen[id] {
+	add := func(key any, b buildkit.Build) {
+		if id := [2]any{b.File, key}; !seen[id] {
 			seen[id], builds = true, append(builds, b)
 		}
 	}
@@ -85,14 +86,14 @@ func gemmBuilds(capability int) (builds []build) {
 	} {
 		g := c.plan(capability)
 		key, gather := g.keys()
-		b := buildOf(gemmKernels[g.rung], key, capability)
-		b.threads, b.shared = int(g.tile.threads), g.tile.sharedBytes()
+		b := buildkit.Of(gemmKernels[g.rung], key, capability)
+		b.Threads, b.Shared = int(g.tile.threads), g.tile.sharedBytes()
 		if add(key, b); g.splits > 1 {
-			add(gather, buildOf(gemmGather, gather, capability))
+			add(gather, buildkit.Of(gemmGather, gather, capability))
 		}
 		for i, f := range []*gemmFactor{g.a, g.b} {
 			if key := (packKey{f.ItemSize, g.packs[i].alongK != f.alongK}); g.packs[i].copied {
-				add(key, buildOf(&gemmPacker, key, capability))
+				add(key, buildkit.Of(&gemmPacker, key, capability))
 			}
 		}
 	}
@@ -121,7 +122,7 @@ func TestAGPUWithoutARungsInstructionsGetsTheNextOneDown(t *testing.T) {
 
 func TestEveryPlanCoversKAndFitsItsGPU(t *testing.T) {
 	// Ampere's smaller chips have the least shared memory of those that run mma.
-	limits := map[int]int{75: sharedLimits[75], 86: 99 << 10, 90: sharedLimits[90]}
+	limits := map[int]int{75: buildkit.SharedLimits[75], 86: 99 << 10, 90: buildkit.SharedLimits[90]}
 	rapid.Check(t, func(t *rapid.T) {
 		side := func(name string) int64 {
 			return rapid.Int64Range(1, 1<<rapid.IntRange(1, 20).Draw(t, "bits")).Draw(t, name)

@@ -1,5 +1,7 @@
 package ops
 
+import "gogpu/gogpu/dispatch"
+
 // gemmTile holds a rung's macros. Those that it lacks are 0.
 type gemmTile struct {
 	threads, m, n int16 // a block, and its part of the result
@@ -13,7 +15,7 @@ type gemmTile struct {
 	consumers, slots, clustered, takeTurns, deferred int16
 }
 
-func (t gemmTile) define(d *defines) {
+func (t gemmTile) define(d *dispatch.Defines) {
 	for _, macro := range []struct {
 		name  string
 		value int16
@@ -23,7 +25,7 @@ func (t gemmTile) define(d *defines) {
 		{"CONSUMERS", t.consumers}, {"SLOTS", t.slots}, {"CLUSTER", t.clustered}, {"TAKE_TURNS", t.takeTurns}, {"DEFER", t.deferred},
 	} {
 		if macro.value != 0 {
-			d.number(macro.name, int(macro.value))
+			d.Number(macro.name, int(macro.value))
 		}
 	}
 }
@@ -32,7 +34,7 @@ func (t gemmTile) cluster() int64 { return int64(max(1, t.clustered)) }
 
 // count is the number of tiles that cover a result, in whole clusters.
 func (t gemmTile) count(m, n int64) int64 {
-	return ceilDiv(m, int64(t.m)*t.cluster()) * ceilDiv(n, int64(t.n)) * t.cluster()
+	return dispatch.CeilDiv(m, int64(t.m)*t.cluster()) * dispatch.CeilDiv(n, int64(t.n)) * t.cluster()
 }
 
 // sharedBytes is the dynamic shared memory: the ring, and for wgmma the epilogue's slots and the barriers.

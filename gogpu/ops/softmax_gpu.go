@@ -31,7 +31,7 @@ func (s *softmax) planGPU(variant string) (err error) {
 		s.shape.skew(anchor, s.placed(in), in.ItemSize)
 	}
 	if s.shape.key.split > 0 {
-		s.reserve(s.count() * s.shape.pieces * 2 * lineReal(s.x.DType).Size())
+		s.Reserve(s.count() * s.shape.pieces * 2 * lineReal(s.x.DType).Size())
 	}
 	return nil
 }

@@ -115,7 +115,7 @@ func (s *summation) run(ctx context.Context) error {
 		case s.length == 0:
 			return s.Device.Zero(s.out.Ptr, s.out.Bytes(), s.Stream)
 		case s.GPU != nil:
-			return s.startSum(s.steps, addressOf(s.x), addressOf(s.out))
+			return s.startSum(s.steps, s.x.Address(), s.out.Address())
 		}
 		return s.onCPU(ctx)
 	})

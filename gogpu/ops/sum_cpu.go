@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"gogpu/gogpu/device/cpu"
+	"gogpu/gogpu/dispatch"
 	"gogpu/gogpu/tensor"
 )
 
@@ -39,7 +40,7 @@ func sumOnCPU[N int64 | float64](ctx context.Context, l lines, load func(dst []N
 	const buffered = lineTask / 4
 	span := min(l.inner, buffered) // columns in a piece
 	piece := max(256, lineTask/span)
-	pieces, spans := ceilDiv(l.length, piece), ceilDiv(l.inner, span)
+	pieces, spans := dispatch.CeilDiv(l.length, piece), dispatch.CeilDiv(l.inner, span)
 	totals := make([]N, l.count()*pieces)
 	err := cpu.Chunks(ctx, l.outer*pieces*spans, max(1, 4*lineTask/(span*min(piece, l.length))), func(task, end int64) {
 		buffer := make([]N, buffered)

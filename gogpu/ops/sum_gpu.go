@@ -1,6 +1,9 @@
 package ops
 
-import "gogpu/gogpu/tensor"
+import (
+	"gogpu/gogpu/dispatch"
+	"gogpu/gogpu/tensor"
+)
 
 var (
 	sumLadder  = newReductionLadder("sum")
@@ -29,7 +32,7 @@ func (c *lineCall) planSum(rung *lineKernel, l lines, from, to tensor.DType, add
 			if rung == sumLadder.rungs[0] {
 				piece = 256
 			}
-			pieces := ceilDiv(l.length, piece)
+			pieces := dispatch.CeilDiv(l.length, piece)
 			step.shape = linePlain(sumLadder, rung, from, l.count()*pieces)
 			step.shape.piece, step.shape.pieces = piece, pieces
 		case l.inner == 1:
@@ -50,7 +53,7 @@ func (c *lineCall) planSum(rung *lineKernel, l lines, from, to tensor.DType, add
 			return append(steps, step)
 		}
 		l.length, from, address = left, lineReal(from), 0
-		step.shape.key.out, step.result = from, c.reserve(l.count()*l.length*from.Size())
+		step.shape.key.out, step.result = from, c.Reserve(l.count()*l.length*from.Size())
 		steps = append(steps, step)
 	}
 }
