@@ -87,7 +87,7 @@ func (t *Target) copy(ctx context.Context, dst, src *Operand) error {
 	if dst.Device == tensor.Host {
 		host, gpu = dst, src
 	}
-	if capturing := t.capturing(); (t.chosen || capturing) && isPinned(&host.Tensor) {
+	if capturing := t.Capturing(); (t.chosen || capturing) && isPinned(&host.Tensor) {
 		t.unseen = true
 		move = func() error { return t.GPU.Copy(dst.Ptr, src.Ptr, dst.Bytes(), t.Stream) }
 	} else if capturing {

@@ -13,7 +13,7 @@ func (t *Target) Ordered(operands []*Operand, queue func() error) error {
 	if t.GPU == nil || t.inOrder(operands) {
 		return queue()
 	}
-	if t.capturing() {
+	if t.Capturing() {
 		// torch's stream may be part of the same graph, and memory that it has just handed out may still be in use there.
 		if i := slices.IndexFunc(operands, func(o *Operand) bool { return o.Torch && o.Device != tensor.Host }); i >= 0 {
 			if inside, _ := t.GPU.Capturing(operands[i].Producer); inside {

@@ -208,10 +208,11 @@ func (t *Target) Outlives(operands []*Operand) bool {
 			o.Torch && !t.chosen && o.Producer == t.Stream
 		outlives = outlives || !safe
 	}
-	return outlives && t.GPU != nil && !t.capturing()
+	return outlives && t.GPU != nil && !t.Capturing()
 }
 
-func (t *Target) capturing() bool {
+// Capturing reports whether the stream is being captured into a CUDA graph.
+func (t *Target) Capturing() bool {
 	if t.GPU == nil {
 		return false
 	}

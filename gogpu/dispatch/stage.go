@@ -49,7 +49,7 @@ func (t *Target) Scratch(bytes int64) (ptr uintptr, release func(), err error) {
 
 // Alloc returns pool memory for work on the target's stream.
 func (t *Target) Alloc(bytes int64) (device.Buffer, error) {
-	if t.capturing() {
+	if t.Capturing() {
 		return nil, fault.Value.Errorf("%s: a CUDA graph cannot capture gogpu's own allocations or copies of host arrays: "+
 			"pass torch tensors that are on the GPU", t.Op)
 	}

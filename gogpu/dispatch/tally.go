@@ -87,7 +87,7 @@ const maxGuarded = 64
 // Guarding returns the tally that wants guard bands around the next launch, or nil.
 func (t *Target) Guarding() (guarding *Tally) {
 	tally := openTally.Load()
-	if tally == nil || tally.Guard == 0 || tally.thread != syscall.Gettid() || t.capturing() {
+	if tally == nil || tally.Guard == 0 || tally.thread != syscall.Gettid() || t.Capturing() {
 		return nil
 	}
 	tally.update(func(r *Record) {
