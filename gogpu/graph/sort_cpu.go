@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -108,7 +109,7 @@ func (s *sorter) compressOnHost(ctx context.Context, keep Keep, nodes int64, rul
 		}
 	}
 	fill(n-1, int32(nodes), c.Edges)
-	return c, cpu.Chunks(ctx, n, arcsPerTask, func(start, end int64) {
+	err = cpu.Chunks(ctx, n, arcsPerTask, func(start, end int64) {
 		edge := firsts[start/arcsPerTask]
 		for i := start; i < end; i++ {
 			if repeats(i) {
@@ -125,6 +126,7 @@ func (s *sorter) compressOnHost(ctx context.Context, keep Keep, nodes int64, rul
 			edge++
 		}
 	})
+	return c, cmp.Or(err, ctx.Err()) // fill may have stopped short
 }
 
 func (m merging) apply(a, b float64) float64 {

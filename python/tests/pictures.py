@@ -1,13 +1,11 @@
 """Image files for tests, made by Pillow or by hand."""
 
 import io
-import os
 import struct
 import zlib
 from pathlib import Path
 
 import numpy as np
-import pytest
 from PIL import Image, ImageOps
 
 
@@ -97,10 +95,3 @@ def contents(folder):
 def difference(actual, expected):
     assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
     return np.abs(actual.astype(int) - expected)
-
-
-def public_data(name):
-    folder = Path(os.environ.get("GOGPU_TEST_DATA", ""), name)
-    if "GOGPU_TEST_DATA" not in os.environ or not folder.is_dir():
-        pytest.skip(f"needs {name}/ under GOGPU_TEST_DATA")
-    return folder

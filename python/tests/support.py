@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import numpy as np
 
@@ -153,3 +154,12 @@ def blocked(stream=None):
         flags[0] = 1
         gogpu.synchronize()
     assert not flags[1], "the host waited for the GPU"
+
+
+def public_data(name):
+    import pytest
+
+    folder = Path(os.environ.get("GOGPU_TEST_DATA", ""), name)
+    if "GOGPU_TEST_DATA" not in os.environ or not folder.is_dir():
+        pytest.skip(f"needs {name}/ under GOGPU_TEST_DATA")
+    return folder

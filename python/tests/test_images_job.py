@@ -13,10 +13,10 @@ import traceback
 import matplotlib
 import numpy as np
 import pytest
-from pictures import by_pillow, contents, difference, encoded, fill, noise, picture, png, public_data, scene, tiff
+from pictures import by_pillow, contents, difference, encoded, fill, noise, picture, png, scene, tiff
 from PIL import Image, ImageCms
 from scipy import ndimage
-from support import assert_same, label, run
+from support import assert_same, label, public_data, run
 
 import gogpu
 from gogpu.images import convolve, make_filter, read

@@ -7,9 +7,9 @@ import struct
 
 import numpy as np
 import pytest
-from pictures import by_pillow, difference, encoded, noise, picture, png, public_data, scene, tiff
+from pictures import by_pillow, difference, encoded, noise, picture, png, scene, tiff
 from PIL import Image
-from support import assert_same
+from support import assert_same, public_data
 
 import gogpu
 from gogpu.images import read

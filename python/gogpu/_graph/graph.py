@@ -39,7 +39,9 @@ class Graph:
         """A graph with an edge from each `src[i]` to `dst[i]`."""
         nodes = -1 if num_nodes is None else operator.index(num_nodes)
         where = placement(device, stream)
-        handle = core.graph_from_edges("from_edges", src, dst, weights, nodes, directed, duplicates, False, False, where)
+        handle = core.graph_from_edges(
+            "from_edges", src, dst, weights, nodes, directed, duplicates, False, False, where
+        )
         return wrap(handle, kind_of(src))
 
     @property
