@@ -3,6 +3,7 @@ package store
 
 import (
 	"errors"
+	"io"
 	"os"
 	"path/filepath"
 )
@@ -20,6 +21,14 @@ func CacheDir() string {
 
 // Write replaces a file, and makes its folder. Readers see the old contents or the new, never a part.
 func Write(path string, data []byte) error {
+	return Stream(path, func(file io.Writer) error {
+		_, err := file.Write(data)
+		return err
+	})
+}
+
+// Stream is Write, for contents that are too large to hold. If write fails, the old file stays.
+func Stream(path string, write func(io.Writer) error) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
@@ -27,8 +36,10 @@ func Write(path string, data []byte) error {
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(data)
-	if err = errors.Join(err, file.Chmod(0o644), file.Sync(), file.Close()); err == nil {
+	if err = write(file); err == nil {
+		err = errors.Join(file.Chmod(0o644), file.Sync())
+	}
+	if err = errors.Join(err, file.Close()); err == nil {
 		err = os.Rename(file.Name(), path)
 	}
 	if err != nil {

@@ -6,7 +6,7 @@ Importing it starts neither Go nor CUDA, and does not import torch.
 import importlib as _importlib
 import typing as _typing
 
-from gogpu import graph, images
+from gogpu import graph, images, search
 from gogpu._array import Array
 from gogpu._devices import Device, Status, devices, nvtx_range, synchronize
 from gogpu._errors import CompileError, CudaError, Error, ForkError, NoDeviceError, OutOfMemoryError
@@ -102,6 +102,7 @@ __all__ = [
     "profile",
     "roofline",
     "sanitize",
+    "search",
     "softmax",
     "source",
     "sum",

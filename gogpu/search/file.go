@@ -1,0 +1,107 @@
+package search
+
+import (
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"hash/crc32"
+	"io"
+
+	"gogpu/gogpu/device/cuda"
+	"gogpu/gogpu/dispatch"
+	"gogpu/gogpu/fault"
+	"gogpu/gogpu/store"
+	"gogpu/gogpu/tensor"
+)
+
+// An index's file is, with little-endian numbers:
+//
+//	the magic bytes, the version (uint32) and the length of the header (uint32)
+//	the header, as JSON
+//	the CRC-32C of all the above (uint32)
+//	the sections, one after another
+//	the CRC-32C of the sections (uint32)
+//
+// The header's kind decides the sections, so a new kind needs no new version. Those of Flat and IVFFlat are the length
+// of each list (int64), the ids (int64), the centroids and the vectors. Both of the last are dense rows of the index's
+// type, and ids and vectors come one list after another. Nothing in the file depends on a device.
+const (
+	magic       = "GOGPUIDX"
+	fileVersion = 1
+	leadBytes   = int64(len(magic) + 8)
+	sumBytes    = 4
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+type header struct {
+	Options
+	Size      int64 `json:"size"`
+	NextID    int64 `json:"next_id"`
+	Centroids int64 `json:"centroids,omitempty"`
+	TrainedAt int64 `json:"trained_at,omitempty"`
+}
+
+func (h *header) encode() ([]byte, error) {
+	text, err := json.Marshal(h)
+	data := binary.LittleEndian.AppendUint32([]byte(magic), fileVersion)
+	data = append(binary.LittleEndian.AppendUint32(data, uint32(len(text))), text...)
+	return binary.LittleEndian.AppendUint32(data, crc32.Checksum(data, castagnoli)), err
+}
+
+// Save replaces a file with the index. Searches go on meanwhile, unless a write is waiting.
+func (x *Index) Save(ctx context.Context, path string) error {
+	const op = "Index.save"
+	t, err := x.begin(ctx, op, dispatch.Anywhere)
+	if err != nil {
+		return err
+	}
+	return x.read(t, func() error {
+		if err := store.Stream(path, func(file io.Writer) error { return x.writeTo(t, file) }); err != nil {
+			return fault.KindOf(err).Errorf("%s: cannot write %q: %w", op, path, err)
+		}
+		return nil
+	})
+}
+
+func (x *Index) writeTo(t *task, file io.Writer) error {
+	h := header{x.options, x.size, x.nextID, int64(len(x.lists)), x.trainedAt}
+	lead, err := h.encode()
+	if err != nil {
+		return err
+	}
+	if _, err := file.Write(lead); err != nil {
+		return err
+	}
+	sum := crc32.New(castagnoli)
+	sections := io.MultiWriter(file, sum)
+	numbers, centroids, used := make([]int64, 0, h.Centroids+h.Size), make([]int32, h.Centroids), x.used()
+	for i, l := range x.lists {
+		numbers, centroids[i] = append(numbers, l.count), int32(i)
+	}
+	for _, slot := range used {
+		numbers = append(numbers, x.ids[slot])
+	}
+	if _, err := sections.Write(cuda.BytesOf(numbers)); err != nil {
+		return err
+	}
+	room, _, err := t.hostRoom(max(h.Centroids, h.Size))
+	if err != nil {
+		return err
+	}
+	writeRows := func(_ int64, chunk tensor.Tensor) error {
+		onHost := chunk.DenseAt(room, tensor.Host)
+		if err := t.Move(t.ctx, &onHost, &chunk); err != nil {
+			return err
+		}
+		_, err := sections.Write(tensor.Slice[byte](room, chunk.Bytes()))
+		return err
+	}
+	if err := t.gather(x.centroids, centroids, writeRows); err != nil {
+		return err
+	}
+	if err := t.gather(x.rows, used, writeRows); err != nil {
+		return err
+	}
+	return binary.Write(file, binary.LittleEndian, sum.Sum32())
+}

@@ -1,0 +1,39 @@
+package search
+
+import (
+	"gogpu/gogpu/compile"
+	"gogpu/gogpu/device/cuda"
+	"gogpu/gogpu/dispatch"
+	"gogpu/gogpu/tensor"
+)
+
+// only is the key of a kernel that has one version.
+type only struct{}
+
+func plain(name string) *dispatch.Builtin[only] {
+	return &dispatch.Builtin[only]{File: "search/" + name + ".cu", Entry: name, Defines: func(only) []compile.Define { return nil }}
+}
+
+type conversion struct{ from, to tensor.DType }
+
+var (
+	ingestRows = &dispatch.Builtin[conversion]{File: "search/index_ingest.cu", Entry: "index_ingest", Defines: func(c conversion) []compile.Define {
+		var d dispatch.Defines
+		d.DType("SOURCE", c.from)
+		d.DType("T", c.to)
+		return d
+	}}
+	moveRows     = plain("index_move")
+	allowCollect = &dispatch.Builtin[tensor.DType]{File: "search/index_allow_collect.cu", Entry: "index_allow_collect", Defines: func(ids tensor.DType) []compile.Define {
+		var d dispatch.Defines
+		d.DType("T", ids)
+		return d
+	}}
+	allowMark = plain("index_allow_mark")
+)
+
+// warps is a launch with a warp for each row.
+func warps(rows int64) cuda.Config {
+	const perBlock = 8
+	return cuda.Config{Grid: cuda.Dim{dispatch.CeilDiv(rows, perBlock), 1, 1}, Block: cuda.Dim{32 * perBlock, 1, 1}}
+}

@@ -1,0 +1,132 @@
+package search
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"gogpu/gogpu/device"
+	"gogpu/gogpu/device/cuda"
+	"gogpu/gogpu/dispatch"
+	"gogpu/gogpu/fault"
+	"gogpu/gogpu/tensor"
+)
+
+// task is one call on an index. It owns the memory that it allocates, unless the index takes that over.
+type task struct {
+	dispatch.Target
+	format
+	ctx   context.Context
+	owned []block
+}
+
+// begin places a call. Operands may be nil.
+func (x *Index) begin(ctx context.Context, op string, r dispatch.Request, operands ...*dispatch.Operand) (*task, error) {
+	operands = slices.DeleteFunc(operands, func(o *dispatch.Operand) bool { return o == nil })
+	here := x.device.Index()
+	for _, o := range operands {
+		if o.Device != tensor.Host && o.Device != here {
+			return nil, fault.Value.Errorf("%s: the index is on %s, but got %s on %s; move them with gogpu.asarray",
+				op, tensor.DeviceName(here), o.Name, tensor.DeviceName(o.Device))
+		}
+	}
+	r.Device = here
+	target, err := dispatch.Place(op, r, operands)
+	if err != nil {
+		return nil, err
+	}
+	if target.GPU != nil {
+		if capturing, _ := target.GPU.Capturing(target.Stream); capturing {
+			return nil, fault.Value.Errorf("%s: a CUDA graph cannot capture a call on an index, which waits for the GPU", op)
+		}
+	}
+	return &task{Target: target, format: x.format, ctx: ctx}, nil
+}
+
+// perform runs work for a caller that holds the lock, and waits for the device even if the work fails.
+func (x *Index) perform(t *task, work func() error) error {
+	if x.closed {
+		return fault.Value.Errorf("%s: the index is closed", t.Op)
+	}
+	defer func() {
+		for _, b := range t.owned {
+			b.release()
+		}
+	}()
+	return cmp.Or(work(), t.wait())
+}
+
+func (x *Index) read(t *task, work func() error) error {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return x.perform(t, work)
+}
+
+// write lets work change the index, and then frees the memory that the index has let go of.
+func (x *Index) write(t *task, work func() error) error {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return x.perform(t, func() error {
+		t.owned = append(t.owned, x.blocks()...)
+		defer func() {
+			t.owned = slices.DeleteFunc(t.owned, func(b block) bool { return slices.Contains(x.blocks(), b) })
+			x.publish()
+		}()
+		if err := t.ctx.Err(); err != nil {
+			return err
+		}
+		return work()
+	})
+}
+
+// wait cannot be interrupted, because queued work uses memory that is freed next.
+func (t *task) wait() error {
+	if t.GPU == nil {
+		return nil
+	}
+	if idle, err := t.GPU.Idle(t.Stream); idle || err != nil {
+		return err
+	}
+	return device.Drain(context.WithoutCancel(t.ctx), t.GPU, t.Stream)
+}
+
+// settle is the last chance to stop before a change: it waits for the work so far, and then looks for an interruption.
+func (t *task) settle() error { return cmp.Or(t.wait(), t.ctx.Err()) }
+
+// alloc returns memory with unknown contents.
+func (t *task) alloc(bytes int64) (block, error) {
+	buffer, err := t.Device.Memory().Alloc(bytes, t.Stream)
+	if err != nil {
+		return block{}, fault.KindOf(err).Errorf("%s: %w", t.Op, err)
+	}
+	b := block{buffer: buffer, bytes: bytes, values: buffer.Ptr()}
+	t.owned = append(t.owned, b)
+	return b, buffer.Acquire(t.Stream, true)
+}
+
+// send copies a slice to the device.
+func send[T any](t *task, to uintptr, values []T) error {
+	if t.GPU == nil {
+		copy(tensor.Slice[T](to, int64(len(values))), values)
+		return nil
+	}
+	return t.GPU.Upload(t.ctx, to, cuda.BytesOf(values), t.Stream)
+}
+
+// fetch fills a slice from the device, after the work so far.
+func fetch[T any](t *task, values []T, from uintptr) error {
+	if t.GPU == nil {
+		copy(values, tensor.Slice[T](from, int64(len(values))))
+		return nil
+	}
+	return t.GPU.Download(t.ctx, cuda.BytesOf(values), from, t.Stream)
+}
+
+// upload returns new memory that holds a slice.
+func upload[T any](t *task, values []T) (block, error) {
+	b, err := t.alloc(int64(len(cuda.BytesOf(values))))
+	if err != nil {
+		return b, err
+	}
+	return b, send(t, b.values, values)
+}

@@ -1,0 +1,154 @@
+package search
+
+import (
+	"context"
+	"math"
+
+	"gogpu/gogpu/dispatch"
+	"gogpu/gogpu/fault"
+	"gogpu/gogpu/search/kmeans"
+	"gogpu/gogpu/search/scan"
+	"gogpu/gogpu/tensor"
+)
+
+const (
+	// Below this size an exact search is fast anyway.
+	firstTraining = 10_000
+	// Centroids of fewer vectors than this follow noise.
+	leastPerList = 32
+)
+
+var clusterings = []kmeans.Metric{scan.Cosine: kmeans.Cosine, scan.InnerProduct: kmeans.IP, scan.L2: kmeans.L2}
+
+// shouldTrain says whether an index that grows to a size trains itself. It does so each time that it doubles,
+// so that all its trainings cost about twice the last.
+func (x *Index) shouldTrain(size int64) bool {
+	switch {
+	case x.options.Kind != IVFFlat:
+		return false
+	case x.trained():
+		return x.trainedAt > 0 && size >= 2*x.trainedAt
+	case x.options.Lists > 0:
+		return size >= leastPerList*x.options.Lists
+	}
+	return size >= firstTraining
+}
+
+func defaultLists(size, sample int64) int64 {
+	return max(1, min(int64(2*math.Sqrt(float64(size))), sample/leastPerList, maxLists))
+}
+
+// probes is the number of lists that a search looks in, given its own choice or 0.
+func (x *Index) probes(chosen int64) int64 {
+	lists := int64(len(x.lists))
+	switch {
+	case chosen > 0:
+	case x.options.Probes > 0:
+		chosen = x.options.Probes
+	default:
+		chosen = max(8, int64(math.Sqrt(float64(lists))/2))
+	}
+	return min(chosen, lists)
+}
+
+// Train finds centroids for a sample, or without one for the index's own vectors, and sorts the index into their lists.
+// The centroids of a sample are kept however the index grows. A kind that needs no training only checks the call.
+func (x *Index) Train(ctx context.Context, r dispatch.Request, sample *dispatch.Operand) error {
+	const op = "Index.train"
+	if sample != nil {
+		if err := x.asMatrix(op, sample); err != nil {
+			return err
+		}
+	}
+	t, err := x.begin(ctx, op, r, sample)
+	if err != nil {
+		return err
+	}
+	return x.write(t, func() error {
+		count := x.size
+		if sample != nil {
+			count = sample.Shape[0]
+		}
+		switch least := max(1, x.options.Lists); {
+		case x.options.Kind != IVFFlat:
+			return nil
+		case count < least:
+			return fault.Value.Errorf("%s: expected at least %d vectors, one for each list, got %d", op, least, count)
+		case sample == nil:
+			return x.train(t, nil, batch{}, x.size)
+		}
+		rows, err := t.allocRows(count)
+		if err != nil {
+			return err
+		}
+		if err := t.ingest(rows, sample, 0); err != nil {
+			return err
+		}
+		return x.train(t, []tensor.Tensor{t.view(rows, count)}, batch{}, 0)
+	})
+}
+
+func (t *task) withBatch(parts []tensor.Tensor, b batch) []tensor.Tensor {
+	if b.count() == 0 {
+		return parts
+	}
+	return append(parts, t.view(b.rows, b.count()))
+}
+
+// train sorts the index and a batch into new lists. Without a sample, they are their own.
+func (x *Index) train(t *task, sample []tensor.Tensor, fresh batch, trainedAt int64) error {
+	all, size := t.withBatch(t.parts(x.contents), fresh), x.size+fresh.count()
+	sampled := size
+	if sample == nil {
+		sample = all
+	} else {
+		sampled = sample[0].Shape[0]
+	}
+	lists := x.options.Lists
+	if lists == 0 {
+		lists = defaultLists(max(size, sampled), sampled)
+	}
+	found, err := t.floats(lists)
+	if err != nil {
+		return err
+	}
+	if err := kmeans.Train(t.ctx, &t.Target, sample, &found, kmeans.Options{Metric: clusterings[t.metric]}); err != nil {
+		return err
+	}
+	centroids, err := t.storeCentroids(&dispatch.Operand{Tensor: found, Name: "the centroids", Producer: t.Stream, Read: true})
+	if err != nil {
+		return err
+	}
+	labels, err := t.assign(centroids, lists, all)
+	if err != nil {
+		return err
+	}
+	c, err := x.arranged(t, fresh, labels, int(lists), fresh.count() > 0 && fresh.count() <= x.size)
+	if err == nil {
+		c.centroids, c.trainedAt = centroids, trainedAt
+	}
+	return x.replace(t, c, err)
+}
+
+// ofCentroids is the format of the rows, but lets a vector be as short as it likes.
+func (f *format) ofCentroids() format { return format{f.dim, f.pitch, f.dtype, scan.L2} }
+
+func (t *task) storeCentroids(centroids *dispatch.Operand) (block, error) {
+	rows, err := t.allocRows(centroids.Shape[0])
+	if err != nil {
+		return rows, err
+	}
+	return rows, t.ingestAs(t.ofCentroids(), rows, centroids, 0)
+}
+
+// assign finds the list of each vector.
+func (t *task) assign(centroids block, lists int64, parts []tensor.Tensor) ([]int32, error) {
+	if len(parts) == 0 {
+		return nil, nil
+	}
+	wide, err := t.widened(&dispatch.Operand{Tensor: t.view(centroids, lists), Name: "the centroids", Producer: t.Stream, Read: true})
+	if err != nil {
+		return nil, err
+	}
+	return kmeans.Assign(t.ctx, &t.Target, parts, &wide, clusterings[t.metric])
+}

@@ -1,0 +1,16 @@
+// Puts the ids that a search allows into an empty table, a thread for each.
+#include "search/index_allow.cuh"
+
+#ifndef T
+#define T long long
+#endif
+
+extern "C" __global__ void index_allow_collect(Entry* table, long long shift, const T* ids, long long count) {
+  const long long i = (long long)blockIdx.x * blockDim.x + threadIdx.x;
+  const long long id = i < count ? (long long)ids[i] : -1;
+  if (id < 0) return;
+  for (Entry place = first_place(id, shift);; place = next_place(place, shift)) {
+    const Entry held = atomicCAS(table + place, 0, id + 1ull);
+    if (held == 0 || held == id + 1ull) return;
+  }
+}

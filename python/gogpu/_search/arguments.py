@@ -1,0 +1,56 @@
+"""Reads the arguments of an index's calls."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from gogpu._dtypes import find
+from gogpu._images.arguments import count
+from gogpu._interop import is_array
+from gogpu._placement import device_index
+
+
+def integer(op: str, name: str, value: Any) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{op}: expected an integer for {name}, got {value!r}")
+    return operator.index(value)
+
+
+def options(
+    op: str, kind: Any, metric: Any, dtype: Any, dim: Any, lists: Any, probes: Any
+) -> tuple[list[str], list[int]]:
+    """An index's options, as Go takes them."""
+    stored = find(dtype)
+    names = [str(kind), str(metric), str(dtype) if stored is None else stored.name]
+    return names, [integer(op, "dim", dim), count(op, "lists", lists), count(op, "probes", probes)]
+
+
+def device_list(op: str, devices: Any) -> list[int]:
+    """Takes one device, or several. Go chooses for an empty list."""
+    if devices is None:
+        return []
+    several = list(devices) if isinstance(devices, Iterable) and not isinstance(devices, str) else [devices]
+    if not several:
+        raise ValueError(f"{op}: expected a device, got an empty list")
+    return [device_index(device) for device in several]
+
+
+def as_array(x: Any) -> Any:
+    """Lists, and the tables of other libraries, become NumPy arrays, and so get results of that kind."""
+    return np.asarray(x) if not is_array(x) and (isinstance(x, (list, tuple)) or hasattr(x, "__array__")) else x
+
+
+def as_ids(op: str, ids: Any) -> Any:
+    """Takes an array, one id, or any collection of them."""
+    if isinstance(ids, range):
+        return np.arange(ids.start, ids.stop, ids.step)
+    if ids is None or is_array(ids) or isinstance(ids, (str, bytes)):
+        return ids
+    array = np.asarray(list(ids) if isinstance(ids, Iterable) and not hasattr(ids, "__array__") else ids)
+    if array.size and array.dtype.kind not in "iu":
+        raise TypeError(f"{op}: expected integer ids of at most 64 bits, got {array.dtype}")
+    return array
