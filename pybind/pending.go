@@ -106,7 +106,7 @@ func crowded(maxBytes int64) bool {
 
 // submit runs a planned op, whose operands are all among `all`.
 func submit(c *dispatch.Call, all []dispatch.Operand) (Pending, error) {
-	if c.Blocks(c.Operands) {
+	if c.Waits || c.Blocks(c.Operands) {
 		detach(all)
 		return background(&c.Target, c.Operands, c.Run), nil
 	}

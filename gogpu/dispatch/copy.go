@@ -14,6 +14,7 @@ type Call struct {
 	Target
 	Operands []*Operand
 	Run      func(ctx context.Context) error
+	Waits    bool // Run waits for the GPU, as it must to check values
 }
 
 // CheckOut requires out to have the shape and type of x.

@@ -76,15 +76,31 @@ func (v Values) complaint(ctx context.Context, t *dispatch.Target, f finding) er
 	if f.fromEnd == 0 {
 		return nil
 	}
-	at, name := v.Of.Len()-f.fromEnd, v.Of.Name
-	got, err := elementText(ctx, t, v.Of, at)
+	return Expected(ctx, t, v.Of, v.Of.Len()-f.fromEnd, v.Want)
+}
+
+// Expected is the error for an element that is not what it should be. The array must be dense and on the target.
+func Expected(ctx context.Context, t *dispatch.Target, o *dispatch.Operand, at int64, want string) error {
+	got, err := elementText(ctx, t, o, at)
 	if err != nil {
 		return err
 	}
-	if len(v.Of.Shape) > 0 {
-		name += "[" + strings.Trim(tensor.FormatShape(tensor.Unravel(at, v.Of.Shape)), "(,)") + "]"
+	return fault.Value.Errorf("%s: expected %s to be %s, got %s", t.Op, Indexed(o.Name, o.Shape, at), want, got)
+}
+
+// Indexed names a row-major position in an array, as Python does.
+func Indexed(name string, shape []int64, at int64) string {
+	if len(shape) == 0 {
+		return name
 	}
-	return fault.Value.Errorf("%s: expected %s to be %s, got %s", t.Op, name, v.Want, got)
+	return name + "[" + strings.Trim(tensor.FormatShape(tensor.Unravel(at, shape)), "(,)") + "]"
+}
+
+// Integer fetches a signed integer of up to 8 bytes from the target's memory.
+func Integer(ctx context.Context, t *dispatch.Target, ptr uintptr, bytes int64) (int64, error) {
+	word, unused := []int64{0}, 64-8*bytes
+	err := fetch(ctx, t, cuda.BytesOf(word)[:bytes], ptr)
+	return word[0] << unused >> unused, err
 }
 
 // fetch copies values from the target's memory, once the work before has finished.
@@ -97,17 +113,17 @@ func fetch[T any](ctx context.Context, t *dispatch.Target, into []T, ptr uintptr
 }
 
 func elementText(ctx context.Context, t *dispatch.Target, o *dispatch.Operand, at int64) (string, error) {
-	word := []uint64{0}
-	if err := fetch(ctx, t, cuda.BytesOf(word)[:o.ItemSize], o.At(at)); err != nil {
+	signed, err := Integer(ctx, t, o.At(at), o.ItemSize)
+	word := uint64(signed) & (math.MaxUint64 >> (64 - 8*o.ItemSize))
+	switch {
+	case err != nil:
 		return "", err
-	}
-	switch unused := 64 - 8*o.ItemSize; {
 	case o.DType.IsSigned():
-		return strconv.FormatInt(int64(word[0]<<unused)>>unused, 10), nil
+		return strconv.FormatInt(signed, 10), nil
 	case o.DType.IsFloat():
-		return strings.ToLower(strings.TrimPrefix(fmt.Sprintf("%.7g", o.DType.Format().Decode(word[0])), "+")), nil
+		return strings.ToLower(strings.TrimPrefix(fmt.Sprintf("%.7g", o.DType.Format().Decode(word)), "+")), nil
 	}
-	return strconv.FormatUint(word[0], 10), nil
+	return strconv.FormatUint(word, 10), nil
 }
 
 type checkKey struct {

@@ -74,7 +74,7 @@ func allBuilds(capability int) (builds []buildkit.Build) {
 }
 
 func TestEveryKernelCompiles(t *testing.T) {
-	buildkit.Check(t, allBuilds, func(folder string) bool { return folder != "search" && folder != "graph" })
+	buildkit.Check(t, allBuilds, func(folder string) bool { return folder != "search" && folder != "graph" && folder != "geometry" })
 }
 
 func TestEveryTileFitsItsGPU(t *testing.T) {

@@ -1,9 +1,15 @@
 """Sparse graphs on a GPU or the CPU, and what runs on them."""
 
+from gogpu._graph.geometry import from_hyperboloid, lorentz_distance, ontology_penalty, semantic_forces, to_hyperboloid
 from gogpu._graph.graph import Graph
 
 __all__ = [
     "Graph",
+    "from_hyperboloid",
+    "lorentz_distance",
+    "ontology_penalty",
+    "semantic_forces",
+    "to_hyperboloid",
 ]
 
 for _name in __all__:

@@ -1,0 +1,134 @@
+"""Forces between embeddings, and distances, maps and penalties on the hyperboloid."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gogpu._memory import result_like
+from gogpu._native import core
+from gogpu._ops import workspace
+from gogpu._ops.arguments import number, shape_and_type
+from gogpu._placement import placement
+
+
+def _run(call: Callable[..., int], first: Any, *rest: Any) -> None:
+    """The last argument is the placement."""
+    if needed := call(None, first, *rest):
+        call(workspace(first, needed, rest[-1]), first, *rest)
+
+
+def _array(x: Any) -> Any:
+    return np.asarray(x) if isinstance(x, (list, tuple, range)) else x
+
+
+def semantic_forces(
+    embeddings: Any,
+    neighbors: Any,
+    similarities: Any,
+    *,
+    attract: float = 0.8,
+    repel: float = 0.3,
+    out: Any = None,
+    device: Any = None,
+    stream: Any = None,
+) -> Any:
+    """force[i] = Σₖ m(similarities[i, k]) · (embeddings[neighbors[i, k]] − embeddings[i]), in the embeddings' type.
+
+    m(s) is s − attract above `attract`, −0.5 · (repel − s) below `repel`, and 0 between, where the neighbour's row is
+    not read. A neighbour of -1 is skipped. Any other index out of range, or a similarity that is not finite, raises.
+    """
+    op, where = "semantic_forces", placement(device, stream)
+    embeddings, thresholds = _array(embeddings), (number(op, "attract", attract), number(op, "repel", repel))
+    if out is None:
+        out = result_like(embeddings, op, where)
+    _run(core.semantic_forces, embeddings, _array(neighbors), _array(similarities), out, *thresholds, where)
+    return out
+
+
+def lorentz_distance(x: Any, y: Any, *, out: Any = None, device: Any = None, stream: Any = None) -> Any:
+    """The distance between each point of `x` and that of `y`, on the hyperboloid of curvature −1.
+
+    Both are float32 or float64, with coordinates along the last axis, time first. They have one shape, or one is a
+    single point. A point is defined by its spatial coordinates: its time coordinate need only be finite.
+    """
+    op, where, x, y = "lorentz_distance", placement(device, stream), _array(x), _array(y)
+    if out is None:
+        out = result_like(x, op, where, max(shape_and_type(op, x)[0], shape_and_type(op, y)[0], key=len)[:-1])
+    _run(core.lorentz_distance, x, y, out, where)
+    return out
+
+
+def lorentz_distance_backward(grad: Any, x: Any, y: Any, device: Any = None) -> tuple[Any, Any]:
+    """The gradients of x and y, which have one shape."""
+    where = placement(device)
+    dx, dy = (result_like(x, "lorentz_distance", where) for _ in range(2))
+    _run(core.lorentz_distance_backward, x, y, grad, dx, dy, where)
+    return dx, dy
+
+
+def mapped_shape(shape: tuple[int, ...], onto: bool) -> tuple[int, ...]:
+    return (*shape[:-1], *(n + 1 if onto else max(n - 1, 0) for n in shape[-1:]))
+
+
+def map_points(x: Any, chart: str, onto: bool, where: tuple[int, ...], out: Any = None, grad: Any = None) -> Any:
+    """With `grad`, the gradient of the map's result, this gives that of x."""
+    op = "to_hyperboloid" if onto else "from_hyperboloid"
+    if not isinstance(chart, str):
+        raise TypeError(f'{op}: expected "tangent" or "poincare" for chart, got {chart!r}')
+    if out is None:
+        out = result_like(x, op, where, mapped_shape(shape_and_type(op, x)[0], onto) if grad is None else None)
+    _run(core.hyperboloid_map, x, grad, out, chart, onto, where)
+    return out
+
+
+def to_hyperboloid(x: Any, *, chart: str = "tangent", out: Any = None, device: Any = None, stream: Any = None) -> Any:
+    """Maps points of n coordinates to the hyperboloid, where they have n + 1, time first.
+
+    "tangent" is the exponential map at the origin, so a vector's length becomes its point's distance from there.
+    "poincare" reads points of the Poincaré ball. A point that would overflow, or lies outside the ball, raises.
+    """
+    return map_points(_array(x), chart, True, placement(device, stream), out)
+
+
+def from_hyperboloid(x: Any, *, chart: str = "tangent", out: Any = None, device: Any = None, stream: Any = None) -> Any:
+    """The inverse of `to_hyperboloid`: the logarithmic map at the origin, or the map to the Poincaré ball."""
+    return map_points(_array(x), chart, False, placement(device, stream), out)
+
+
+def penalize(
+    tree: tuple[Any, Any, Any, Any], where: tuple[int, ...], gradient: bool, out: Any = None, grad: Any = None
+) -> tuple[Any, Any]:
+    """The penalties of (coords, parents, levels, level_weights), and on request the gradient of Σ grad × penalty."""
+    op, coords = "ontology_penalty", tree[0]
+    if out is None:
+        out = result_like(coords, op, where, shape_and_type(op, coords)[0][:1])
+    by_coords = result_like(coords, op, where) if gradient else None
+    _run(core.ontology_penalty, *tree, grad, by_coords, out, where)
+    return out, by_coords
+
+
+def ontology_penalty(
+    coords: Any,
+    parents: Any,
+    levels: Any,
+    *,
+    level_weights: Any = None,
+    gradient: bool = False,
+    out: Any = None,
+    device: Any = None,
+    stream: Any = None,
+) -> Any:
+    """(d(child, parent) − ln(1 + level difference))² for each row of `coords`, and 0 for roots, whose parent is -1.
+
+    `coords` are points as for `lorentz_distance`. Levels start at 0, and no child's is less than its parent's.
+    `level_weights[l]` scales the penalties of the rows at level l. With `gradient=True` the result is a pair: the
+    penalties, and the gradient of their sum by `coords`, whose time column is 0.
+    """
+    if isinstance(level_weights, (list, tuple, range)):
+        level_weights = np.asarray(level_weights, np.float64)
+    tree = _array(coords), _array(parents), _array(levels), level_weights
+    results = penalize(tree, placement(device, stream), gradient, out)
+    return results if gradient else results[0]
