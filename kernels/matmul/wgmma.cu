@@ -122,14 +122,7 @@ extern "C" __global__ void __launch_bounds__(128 * (1 + CONSUMERS), MIN_BLOCKS)
   const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0);
   if (threadIdx.x == 0) prefetch(a), prefetch(b);
   if (threadIdx.x == 32 && ALIGNED) prefetch(out_map);
-  if (threadIdx.x < STAGES) {
-    const Ring own{ring.base, (int)threadIdx.x};
-    own.full().init(1), own.empty().init(4 * SHARERS * CLUSTER);
-    if (CLUSTER > 1) asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
-    publish_shared();
-  }
-  __syncthreads();
-  if (CLUSTER > 1) sync_cluster();
+  ring.set_up(4 * SHARERS);
   wait_for_earlier_kernel();
   if (p.splits > 1) allow_next_kernel();
 

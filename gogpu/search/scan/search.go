@@ -1,13 +1,87 @@
 package scan
 
 import (
+	"cmp"
 	"context"
+	"math"
+	"slices"
 
+	"gogpu/gogpu/device"
 	"gogpu/gogpu/dispatch"
 	"gogpu/gogpu/fault"
+	"gogpu/gogpu/tensor"
 )
 
-// Run searches on the target's stream, and waits for the result.
-func (s *Search) Run(_ context.Context, t *dispatch.Target) error {
-	return fault.Value.Errorf("%s: the GPU cannot search yet", t.Op)
+// Run searches on the target's stream, and waits for the result. Even when it fails, it leaves no work running.
+func (s *Search) Run(ctx context.Context, t *dispatch.Target) error {
+	if err := s.check(t.Op); err != nil || s.Count == 0 {
+		return err
+	}
+	p := s.plan(t.GPU.Capability())
+	p.count(t)
+	batch := p.batch()
+	workspace, release, err := t.Scratch(p.layOut(0, batch))
+	if err != nil {
+		return err
+	}
+	defer release()
+	p.layOut(workspace, batch)
+	// The GPU writes straight to these flags, which saves copying them back.
+	flags, err := t.GPU.Pinned().Alloc(batch, device.Legacy)
+	if err != nil {
+		return err
+	}
+	defer flags.Release()
+	refused := tensor.Slice[byte](flags.Ptr(), batch)
+	clear(refused)
+
+	for first := int64(0); first < s.Count; first += batch {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		queued := p.queue(t, first, min(batch, s.Count-first), flags.Ptr())
+		if done := device.Drain(context.WithoutCancel(ctx), t.GPU, t.Stream); queued != nil || done != nil {
+			return cmp.Or(queued, done)
+		}
+		if row := slices.Index(refused, 1); row >= 0 {
+			return s.Metric.Refusal(t.Op, first+int64(row))
+		}
+	}
+	return nil
+}
+
+// Refusal is the error for a query that cannot be searched.
+func (m Metric) Refusal(op string, row int64) error {
+	if m == Cosine {
+		return fault.Value.Errorf("%s: expected finite queries, but row %d has NaN or infinity", op, row)
+	}
+	return fault.Value.Errorf("%s: expected finite queries, but row %d has NaN or infinity, or a squared length above %g", op, row, MaxNorm)
+}
+
+func (s *Search) check(op string) error {
+	switch r := &s.Rows; {
+	case !slices.Contains(types, s.QueryType) || !slices.Contains(types[:3], r.DType):
+		return fault.Type.Errorf("%s: expected floating-point queries and rows, got %s and %s", op, s.QueryType, r.DType)
+	case s.K < 1 || s.K > MaxK:
+		return fault.Value.Errorf("%s: expected k from 1 to %d, got %d", op, MaxK, s.K)
+	case r.Dim < 1 || r.Dim > MaxDim || r.Count > MaxRows:
+		return fault.Value.Errorf("%s: expected at most %d rows of 1 to %d values, got %d of %d", op, MaxRows, MaxDim, r.Count, r.Dim)
+	case s.Lists != nil && s.Probes < s.Lists.Centroids.Count && (s.Probes < 1 || s.Probes > MaxK):
+		return fault.Value.Errorf("%s: expected 1 to %d probes, or one for every list, got %d", op, MaxK, s.Probes)
+	}
+	return nil
+}
+
+// count reports the work. For lists it takes them to be of one length, and to be probed evenly.
+func (p *plan) count(t *dispatch.Target) {
+	scored, read := float64(p.Rows.Count), float64(p.Rows.Count)
+	if lists := float64(p.rows.lists); lists > 0 {
+		share := float64(p.Probes) / lists
+		scored, read = lists+scored*share, lists+read*(1-math.Pow(1-share, float64(p.Count)))
+	}
+	if p.Rows.DType != tensor.Float32 {
+		t.Precision = p.Rows.DType.String()
+	}
+	given := p.Count * (p.Rows.Dim*p.QueryType.Size() + p.K*12)
+	t.Count(2*scored*float64(p.Count*p.Rows.Dim), read*float64(p.rows.pitch+4)+float64(given))
 }

@@ -1,0 +1,182 @@
+// A block for each query turns its summaries into its result.
+//
+// It goes down the summaries in rounds. A round scores directly every row whose bound lies between two cuts, and
+// merges it into a pool of the best so far. Once the k-th of those beats the last cut, no other row can matter. The
+// first cuts are guesses, which usually make one round of a little over k rows enough. The last round has no cut, so
+// any data gives the exact result, however many rows tie.
+
+#ifndef BLOCK
+#define BLOCK 256
+#define QUEUE 512  // rows that are scored at a time
+#endif
+
+#include "search/scan_problem.cuh"
+#include "common/select.cuh"
+#include "search/scan_score.cuh"
+
+typedef Ranked<unsigned, unsigned long long> Hit;  // a row's merit and its id
+constexpr float NO_CUT = -1e38f;                   // below every real value, and above ABSENT
+constexpr int THREADS = BLOCK, BATCH = 8;          // summaries that a thread reads at once
+
+__device__ inline float bare(float value) { return __uint_as_float(__float_as_uint(value) & ~PLACE_BITS); }
+
+struct Shared {
+  SelectSpace<THREADS> space;
+  int queue[QUEUE];
+  int asked, refused_at;  // places in the queue that were asked for, and the first that was not given
+  int pooled;
+  Hit last;  // the k-th, once there is one
+  Query query;
+};
+
+struct Finish {
+  const Problem& p;
+  const int k, room;
+  Shared& shared;
+  Hit* const pool;
+  const Query& query = shared.query;
+
+  const int group = p.group, per_tile = TILE_ROWS / group, tile_shift = __ffs(per_tile) - 1;
+  const Summary* const summaries = p.summaries + blockIdx.x * p.tiles * per_tile;
+  const int count = query.kind == Query::REFUSED ? 0 : (p.tiles_used ? p.tiles_used[blockIdx.x] : int(p.tiles)) * per_tile;
+  // Summary i is in bucket i % buckets, and bucket j is thread j % THREADS's. The pool is also room for their keys.
+  const int buckets = min(4 * k / THREADS + (1024 + THREADS - 1) / THREADS, 32) * THREADS;
+
+  // Dropping the low bits of a value may have lowered it.
+  __device__ bool may_enter(float value) const {
+    return key_of<true>(fmaf(fmaf(fabsf(value), 0x1p-16f, value), query.scale, query.shift)) <= shared.last.key;
+  }
+
+  __device__ void read(Summary (&batch)[BATCH], int first) const {
+#pragma unroll
+    for (int i = 0; i < BATCH; i++) batch[i] = first + i * buckets < count ? summaries[first + i * buckets] : Summary{ABSENT, ABSENT};
+  }
+
+  // A value that a little over `rank` of some keys reach.
+  template <class KeyAt> __device__ float cut_at(int keys, int rank, KeyAt key_at) const {
+    const int most = rank + rank / 16 + 2;
+    if (keys <= most) return NO_CUT;
+    int before = 0, through = keys;
+    const unsigned key = narrow<unsigned>(shared.space, [&](auto use) {
+      for (int i = threadIdx.x; i < keys; i += THREADS) use(key_at(i));
+    }, rank, most, before, through);
+    return fmaxf(score_of<true>(key), NO_CUT);
+  }
+
+  // Guesses two cuts, and returns a bit for each of the thread's buckets that reaches the lower. Enough groups reach
+  // that to fill the result with their best rows alone. When neighbours are stored together, a few whole groups
+  // would do instead, and the upper cut tries those first.
+  __device__ unsigned guess(float& upper, float& lower) const {
+    unsigned* keys = (unsigned*)pool;
+    float second = ABSENT;
+    for (int bucket = threadIdx.x; bucket < buckets; bucket += THREADS) {
+      float best = ABSENT;
+#pragma unroll 2
+      for (int first = bucket; first < count; first += BATCH * buckets) {
+        Summary batch[BATCH];
+        read(batch, first);
+        for (const Summary& s : batch) best = fmaxf(best, s.best), second = fmaxf(second, s.second);
+      }
+      keys[bucket] = key_of<true>(bare(best));
+    }
+    upper = lower = cut_at(min(buckets, count), k + k / 8 + 4, [&](int i) { return keys[i]; });
+    unsigned live = 0;
+    for (int i = 0; i * THREADS < buckets; i++) live |= unsigned(score_of<true>(keys[i * THREADS + threadIdx.x]) >= lower) << i;
+    const int enough = 2 * k / group + 8;
+    if (__syncthreads_count(bare(second) >= lower) > 2 * enough)
+      upper = fmaxf(lower, cut_at(THREADS, enough, [&](int) { return key_of<true>(bare(second)); }));
+    return live;
+  }
+
+  // Queues a group's best row, or all its others. It fails if the queue is full.
+  __device__ bool enqueue(int summary, bool others) const {
+    const int wanted = others ? group - 1 : 1, at = atomicAdd(&shared.asked, wanted);
+    if (at + wanted > QUEUE) return atomicMin(&shared.refused_at, at), false;
+    const int tile = summary >> tile_shift, own = summary & per_tile - 1, best = __float_as_uint(summaries[summary].best) & group - 1;
+    const Span rows = p.tile_rows ? p.tile_rows[blockIdx.x * p.tiles + tile] : Span{tile * TILE_ROWS, int(p.rows) - tile * TILE_ROWS};
+#pragma unroll 1
+    for (int i = 0; i < wanted; i++) {
+      const int row = row_in_tile(own % 4, own / 4 * group + (others ? i + (i >= best) : best));
+      shared.queue[at + i] = row < rows.count ? rows.first + row : -1;
+    }
+    return true;
+  }
+
+  // Scores the queue's rows, and pools those that beat the k-th.
+  __device__ void drain() const {
+    const int queued = min(shared.asked, shared.refused_at);
+    for (int i = threadIdx.x / TEAM; i < queued; i += THREADS / TEAM) {
+      const int row = shared.queue[i];
+      if (row < 0) continue;
+      const float norm = p.norms[row];
+      const long long id = p.ids ? p.ids[row] : row;
+      const bool allowed = p.allows(row);
+      const Hit hit = Hit::of(key_of<true>(query.kind == Query::ALL_TIED ? 0 : merit(p, blockIdx.x, row, norm)), id);
+      if (threadIdx.x % TEAM == 0 && allowed && norm == norm && hit < shared.last) pool[atomicAdd(&shared.pooled, 1)] = hit;
+    }
+  }
+
+  __device__ void keep_best(int pooled) const {
+    block_sort<THREADS>(pool, pooled);
+    if (threadIdx.x == 0 && pooled >= k) shared.pooled = k, shared.last = pool[k - 1];
+    __syncthreads();
+  }
+
+  // Takes the bounds from `low` up to, but without, `high`. A thread that finds the queue full resumes at the same place.
+  __device__ void round(float low, float high, unsigned live) const {
+    int first = count;
+    unsigned todo = ~0u;  // two bits for each summary of the batch
+    for (bool more = true; more;) {
+      if (threadIdx.x == 0) shared.asked = 0, shared.refused_at = QUEUE;
+      __syncthreads();
+      bool full = false;
+      while (!full && (first < count || live)) {
+        if (first >= count) first = (__ffs(live) - 1) * THREADS + threadIdx.x, live &= live - 1;
+        Summary batch[BATCH];
+        read(batch, first);
+        unsigned wanted = 0;
+#pragma unroll
+        for (int i = 0; i < 2 * BATCH; i++) {
+          const float value = bare(i % 2 ? batch[i / 2].second : batch[i / 2].best);
+          if (value >= low && value < high && may_enter(value)) wanted |= 1 << i;
+        }
+        for (todo &= wanted; todo; todo &= todo - 1) {
+          const int i = __ffs(todo) - 1;
+          if ((full = !enqueue(first + i / 2 * buckets, i % 2))) break;
+        }
+        if (!full) first += BATCH * buckets, todo = ~0u;
+      }
+      more = __syncthreads_or(full);
+      drain();
+      __syncthreads();
+      if (const int pooled = shared.pooled; !more || pooled + QUEUE > room) keep_best(pooled);
+    }
+  }
+};
+
+// It needs shared memory for `room` Hits, at least k + QUEUE and 1024.
+extern "C" __global__ void __launch_bounds__(THREADS, 1024 / THREADS)
+    scan_finish(const __grid_constant__ Problem p, int k, int room, float* scores, long long* ids) {
+  extern __shared__ Hit pool[];
+  __shared__ Shared shared;
+  wait_for_earlier_kernel();
+  allow_next_kernel();
+  if (threadIdx.x == 0) shared.pooled = 0, shared.last = Hit::worst(), shared.query = p.queries[blockIdx.x];
+  __syncthreads();
+  const Finish finish{p, k, room, shared, pool};
+  const float infinity = __int_as_float(0x7f800000);
+  float upper, lower, high = infinity;
+  const unsigned live = finish.guess(upper, lower), all = ~0u >> 32 - finish.buckets / THREADS;
+#pragma unroll 1
+  do {
+    const float low = high > upper ? upper : high > lower ? lower : NO_CUT;
+    finish.round(low, high, low >= lower ? live : all);
+    high = low;
+  } while (high > NO_CUT && finish.may_enter(high));
+  for (int i = threadIdx.x; i < k; i += THREADS) {
+    const bool filled = i < shared.pooled;
+    const float best = filled ? score_of<true>(pool[i].key) : -infinity;
+    scores[(long long)blockIdx.x * k + i] = p.metric == L2 ? 0 - best : best;
+    ids[(long long)blockIdx.x * k + i] = filled ? (long long)pool[i].tie : -1;
+  }
+}

@@ -1,0 +1,65 @@
+// A block for each query. See scan_problem.cuh.
+
+#ifndef MAX_NORM
+#define MAX_NORM 1e37f
+#endif
+
+#include "search/scan_problem.cuh"
+#include "rows/shuffle.cuh"
+
+__device__ inline float read(const void* from, long long type, long long i) {
+  if (type == FLOAT32) return ((const float*)from)[i];
+  if (type == FLOAT64) return ((const double*)from)[i];
+  const unsigned short bits = ((const unsigned short*)from)[i];
+  return type == FLOAT16 ? widen<FLOAT16>(bits) : widen<BFLOAT16>(bits);
+}
+
+// Stores a value as the rows are stored, and returns what it became.
+__device__ inline float store_rounded(char* to, int i, float value) {
+  const unsigned word = __float_as_uint(value);
+  unsigned short bits = (word + 0x7fff + (word >> 16 & 1)) >> 16;
+  if (STORED == FLOAT16) asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return STORED == FLOAT32 ? ((float*)to)[i] = value : widen<STORED>(((unsigned short*)to)[i] = bits);
+}
+
+// `refused` is in host memory. The kernel also clears the counters that scan_lists uses.
+extern "C" __global__ void __launch_bounds__(THREADS)
+    scan_prepare(const __grid_constant__ Problem p, const void* given, long long type, char* refused, int* counters, long long counter_count) {
+  allow_next_kernel();
+  for (long long i = blockIdx.x * THREADS + threadIdx.x; i < counter_count; i += gridDim.x * THREADS) counters[i] = 0;
+
+  const long long query = blockIdx.x;
+  const int padded = p.pitch / ITEM_BYTES;
+  const auto value = [&](int i) { return i < p.dim ? read(given, type, query * p.dim + i) : 0.f; };
+  const float infinity = __int_as_float(0x7f800000);
+
+  float peak = 0;
+  for (int i = threadIdx.x; i < padded; i += THREADS) peak = fmaxf(peak, fminf(fabsf(value(i)), infinity));  // NaN becomes infinity
+  peak = block_reduce(peak, Larger{});
+
+  // Lengths are measured in units of 2^unit, so that their squares stay in range. The rounded copy is 2^boost times
+  // the query, which lets float16 hold any query. A larger boost than 60 could overflow a row's term.
+  const int unit = peak > 0 && peak < infinity ? ilogbf(peak) : 0;
+  const int boost = p.metric == COSINE ? (STORED == FLOAT16 ? 14 : 0) - unit : STORED == FLOAT16 ? min(14 - unit, 60) : 0;
+  float squares = 0, lost = 0;
+  for (int i = threadIdx.x; i < padded; i += THREADS) {
+    const float boosted = scalbnf(value(i), boost), whole = scalbnf(value(i), -unit);
+    const float error = scalbnf(boosted - store_rounded(p.rounded + query * p.pitch, i, boosted), -boost - unit);
+    squares += whole * whole, lost += error * error;
+  }
+  squares = block_reduce(squares, Add{}), lost = block_reduce(lost, Add{});
+  const float length = sqrtf(squares), norm = scalbnf(squares, 2 * unit);
+  for (int i = threadIdx.x; i < padded; i += THREADS)
+    p.exact[query * padded + i] = p.metric == COSINE && peak > 0 ? scalbnf(value(i), -unit) / length : value(i);
+  if (threadIdx.x > 0) return;
+
+  constexpr float UNDERFLOW = 1e-32f;  // more than all the products that are too small for float32
+  const float error = 1.01f * sqrtf(lost) + float(p.sum_error) * length;
+  Query q{};
+  if (peak == infinity || (p.metric != COSINE && norm > MAX_NORM)) q.kind = Query::REFUSED, refused[query] = 1;
+  else if (p.metric == L2) q = {scalbnf(1, boost), scalbnf(2, -boost), UNDERFLOW - (1 - float(p.l2_error)) * norm};
+  else if (peak == 0) q.kind = Query::ALL_TIED;
+  else if (p.metric == COSINE) q = {0, scalbnf(1 / length, -boost - unit), error / length};
+  else q = {scalbnf(error, boost + unit), scalbnf(1, -boost), UNDERFLOW};
+  p.queries[query] = q;
+}

@@ -1,0 +1,46 @@
+// The score that a search returns. Its sums are in one fixed order, so equal rows tie exactly, in any batch.
+
+#include "search/scan_problem.cuh"
+
+constexpr int TEAM = 8;  // neighbouring lanes that share a row
+
+template <bool DISTANCE> __device__ float sum_over_row(const uint4* row, const float4* query, int runs) {
+  constexpr int AHEAD = 4;  // reads in flight
+  float sum = 0;
+#pragma unroll 1
+  for (int first = threadIdx.x % TEAM; first < runs; first += AHEAD * TEAM) {
+    uint4 held[AHEAD];
+#pragma unroll
+    for (int i = 0; i < AHEAD; i++) held[i] = first + i * TEAM < runs ? __ldcg(row + first + i * TEAM) : uint4{};
+#pragma unroll
+    for (int i = 0; i < AHEAD; i++) {
+      if (first + i * TEAM >= runs) break;
+      float x[PER_RUN], part = 0;
+      unpack(held[i], x);
+#pragma unroll
+      for (int j = 0; j < PER_RUN; j += 4) {
+        const float4 four = query[((first + i * TEAM) * PER_RUN + j) / 4];
+        const float q[] = {four.x, four.y, four.z, four.w};
+#pragma unroll
+        for (int n = 0; n < 4; n++) part = DISTANCE ? fmaf(q[n] - x[j + n], q[n] - x[j + n], part) : fmaf(q[n], x[j + n], part);
+      }
+      sum += part;
+    }
+  }
+  const unsigned team = (1u << TEAM) - 1 << threadIdx.x % 32 / TEAM * TEAM;
+  for (int distance = TEAM / 2; distance > 0; distance /= 2) sum += __shfl_xor_sync(team, sum, distance);
+  return sum;
+}
+
+// A team calls this together. L2 subtracts before it squares, so nothing cancels.
+__device__ inline float merit(const Problem& p, long long query, int row, float norm) {
+  const char* values = p.values + row * p.pitch;
+  const float4* exact = (const float4*)(p.exact + query * (p.pitch / ITEM_BYTES));
+  // Asking for the whole row at once saves waiting for memory again and again.
+  for (int byte = threadIdx.x % TEAM * 128; byte < min(int(p.pitch), 4096); byte += TEAM * 128)
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(values + byte));
+  if (p.metric == L2) return -sum_over_row<true>((const uint4*)values, exact, p.pitch / 16);
+  const float product = sum_over_row<false>((const uint4*)values, exact, p.pitch / 16);
+  if (p.metric == INNER_PRODUCT) return product;
+  return norm > 0 ? fminf(fmaxf(product * rsqrtf(norm), -1), 1) : 0;
+}
