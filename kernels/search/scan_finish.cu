@@ -155,7 +155,7 @@ struct Finish {
 };
 
 // It needs shared memory for `room` Hits, at least k + QUEUE and 1024.
-extern "C" __global__ void __launch_bounds__(THREADS, 1024 / THREADS)
+extern "C" __global__ void __launch_bounds__(THREADS, (__CUDA_ARCH__ >= 900 ? 1024 : 768) / THREADS)
     scan_finish(const __grid_constant__ Problem p, int k, int room, float* scores, long long* ids) {
   extern __shared__ Hit pool[];
   __shared__ Shared shared;

@@ -12,7 +12,7 @@ func builds(capability int) []buildkit.Build {
 	all := []buildkit.Build{buildkit.Of(gatherKernel, struct{}{}, capability)}
 	for i, dtype := range types[:3] {
 		finish := buildkit.Of(&finishKernel, finishKey{dtype, 256}, capability)
-		if i == 1 && capability >= 80 {
+		if i == 1 && capability >= 90 {
 			finish = buildkit.Of(&finishKernel, finishKey{dtype, 1024}, capability)
 		}
 		finish.Shared = int(poolRoom(MaxK) * hitBytes)

@@ -86,9 +86,9 @@ func (p *pass) run(t *dispatch.Target, scores, ids uintptr) error {
 			return err
 		}
 	}
-	// Large blocks finish a query sooner, but few fit on the GPU. Turing lacks the shared memory for them.
+	// Large blocks finish a query sooner, but few fit on the GPU. Before Hopper the kernel needs too many registers.
 	key, room := finishKey{p.dtype, 256}, poolRoom(p.k)
-	if p.count <= int64(t.GPU.SMCount) && t.GPU.Capability() >= 80 {
+	if p.count <= int64(t.GPU.SMCount) && t.GPU.Capability() >= 90 {
 		key.threads = 1024
 	}
 	return launch(t, &finishKernel, key, following(t, p.count, key.threads, int(room*hitBytes)), &p.problem, func(params *cuda.Params) {
