@@ -4,6 +4,9 @@
 // merges it into a pool of the best so far. Once the k-th of those beats the last cut, no other row can matter. The
 // first cuts are guesses, which usually make one round of a little over k rows enough. The last round has no cut, so
 // any data gives the exact result, however many rows tie.
+//
+// One block would be slow over very many ties, so it gives up after a number of rows. The host then launches the
+// kernel again for such queries, with their tiles split among gridDim.y blocks, and scan_merge joins the results.
 
 #ifndef BLOCK
 #define BLOCK 256
@@ -27,6 +30,8 @@ struct Shared {
   int pooled;
   Hit last;  // the k-th, once there is one
   Query query;
+  int number, first_tile;  // of the query, and of the block's share
+  int patience;            // rows left before giving up
 };
 
 struct Finish {
@@ -34,11 +39,12 @@ struct Finish {
   const int k, room;
   Shared& shared;
   Hit* const pool;
+  const int tiles;
   const Query& query = shared.query;
 
   const int group = p.group, per_tile = TILE_ROWS / group, tile_shift = __ffs(per_tile) - 1;
-  const Summary* const summaries = p.summaries + blockIdx.x * p.tiles * per_tile;
-  const int count = query.kind == Query::REFUSED ? 0 : (p.tiles_used ? p.tiles_used[blockIdx.x] : int(p.tiles)) * per_tile;
+  const Summary* const summaries = p.summaries + (shared.number * p.tiles + shared.first_tile) * per_tile;
+  const int count = query.kind == Query::REFUSED ? 0 : tiles * per_tile;
   // Summary i is in bucket i % buckets, and bucket j is thread j % THREADS's. The pool is also room for their keys.
   const int buckets = min(4 * k / THREADS + (1024 + THREADS - 1) / THREADS, 32) * THREADS;
 
@@ -92,8 +98,9 @@ struct Finish {
   __device__ bool enqueue(int summary, bool others) const {
     const int wanted = others ? group - 1 : 1, at = atomicAdd(&shared.asked, wanted);
     if (at + wanted > QUEUE) return atomicMin(&shared.refused_at, at), false;
-    const int tile = summary >> tile_shift, own = summary & per_tile - 1, best = __float_as_uint(summaries[summary].best) & group - 1;
-    const Span rows = p.tile_rows ? p.tile_rows[blockIdx.x * p.tiles + tile] : Span{tile * TILE_ROWS, int(p.rows) - tile * TILE_ROWS};
+    const int tile = shared.first_tile + (summary >> tile_shift), own = summary & per_tile - 1;
+    const int best = __float_as_uint(summaries[summary].best) & group - 1;
+    const Span rows = p.tile_rows ? p.tile_rows[shared.number * p.tiles + tile] : Span{tile * TILE_ROWS, int(p.rows) - tile * TILE_ROWS};
 #pragma unroll 1
     for (int i = 0; i < wanted; i++) {
       const int row = row_in_tile(own % 4, own / 4 * group + (others ? i + (i >= best) : best));
@@ -111,7 +118,7 @@ struct Finish {
       const float norm = p.norms[row];
       const long long id = p.ids ? p.ids[row] : row;
       const bool allowed = p.allows(row);
-      const Hit hit = Hit::of(key_of<true>(query.kind == Query::ALL_TIED ? 0 : merit(p, blockIdx.x, row, norm)), id);
+      const Hit hit = Hit::of(key_of<true>(query.kind == Query::ALL_TIED ? 0 : merit(p, shared.number, row, norm)), id);
       if (threadIdx.x % TEAM == 0 && allowed && norm == norm && hit < shared.last) pool[atomicAdd(&shared.pooled, 1)] = hit;
     }
   }
@@ -147,23 +154,30 @@ struct Finish {
         if (!full) first += BATCH * buckets, todo = ~0u;
       }
       more = __syncthreads_or(full);
+      if (threadIdx.x == 0 && more) shared.patience -= QUEUE;
       drain();
       __syncthreads();
       if (const int pooled = shared.pooled; !more || pooled + QUEUE > room) keep_best(pooled);
+      if (shared.patience < 0) return;
     }
   }
 };
 
-// It needs shared memory for `room` Hits, at least k + QUEUE and 1024.
+// It needs shared memory for `room` Hits, at least k + QUEUE and 1024. `chosen`, if set, lists the queries.
 extern "C" __global__ void __launch_bounds__(THREADS, (__CUDA_ARCH__ >= 900 ? 1024 : 768) / THREADS)
-    scan_finish(const __grid_constant__ Problem p, int k, int room, float* scores, long long* ids) {
+    scan_finish(const __grid_constant__ Problem p, int k, int room, int patience, const int* chosen, float* scores, long long* ids) {
   extern __shared__ Hit pool[];
   __shared__ Shared shared;
   wait_for_earlier_kernel();
   allow_next_kernel();
-  if (threadIdx.x == 0) shared.pooled = 0, shared.last = Hit::worst(), shared.query = p.queries[blockIdx.x];
+  const int number = chosen ? chosen[blockIdx.x] : blockIdx.x, tiles = p.tiles_used ? p.tiles_used[number] : p.tiles;
+  const int share = (tiles + gridDim.y - 1) / gridDim.y, first_tile = min(tiles, share * blockIdx.y);
+  if (threadIdx.x == 0) {
+    shared.pooled = 0, shared.last = Hit::worst(), shared.patience = patience;
+    shared.query = p.queries[number], shared.number = number, shared.first_tile = first_tile;
+  }
   __syncthreads();
-  const Finish finish{p, k, room, shared, pool};
+  const Finish finish{p, k, room, shared, pool, min(share, tiles - first_tile)};
   const float infinity = __int_as_float(0x7f800000);
   float upper, lower, high = infinity;
   const unsigned live = finish.guess(upper, lower), all = ~0u >> 32 - finish.buckets / THREADS;
@@ -172,11 +186,13 @@ extern "C" __global__ void __launch_bounds__(THREADS, (__CUDA_ARCH__ >= 900 ? 10
     const float low = high > upper ? upper : high > lower ? lower : NO_CUT;
     finish.round(low, high, low >= lower ? live : all);
     high = low;
-  } while (high > NO_CUT && finish.may_enter(high));
+  } while (high > NO_CUT && finish.may_enter(high) && shared.patience >= 0);
+  if (shared.patience < 0 && threadIdx.x == 0) p.verdicts[shared.number] = CROWDED;
+  const long long out = ((long long)blockIdx.x * gridDim.y + blockIdx.y) * k;
   for (int i = threadIdx.x; i < k; i += THREADS) {
     const bool filled = i < shared.pooled;
     const float best = filled ? score_of<true>(pool[i].key) : -infinity;
-    scores[(long long)blockIdx.x * k + i] = p.metric == L2 ? 0 - best : best;
-    ids[(long long)blockIdx.x * k + i] = filled ? (long long)pool[i].tie : -1;
+    scores[out + i] = p.metric == L2 ? 0 - best : best;
+    ids[out + i] = filled ? (long long)pool[i].tie : -1;
   }
 }

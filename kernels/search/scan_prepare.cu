@@ -22,9 +22,9 @@ __device__ inline float store_rounded(char* to, int i, float value) {
   return STORED == FLOAT32 ? ((float*)to)[i] = value : widen<STORED>(((unsigned short*)to)[i] = bits);
 }
 
-// `refused` is in host memory. The kernel also clears the counters that scan_lists uses.
+// The kernel also clears the counters that scan_lists uses.
 extern "C" __global__ void __launch_bounds__(THREADS)
-    scan_prepare(const __grid_constant__ Problem p, const void* given, long long type, char* refused, int* counters, long long counter_count) {
+    scan_prepare(const __grid_constant__ Problem p, const void* given, long long type, int* counters, long long counter_count) {
   allow_next_kernel();
   for (long long i = blockIdx.x * THREADS + threadIdx.x; i < counter_count; i += gridDim.x * THREADS) counters[i] = 0;
 
@@ -56,7 +56,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
   constexpr float UNDERFLOW = 1e-32f;  // more than all the products that are too small for float32
   const float error = 1.01f * sqrtf(lost) + float(p.sum_error) * length;
   Query q{};
-  if (peak == infinity || (p.metric != COSINE && norm > MAX_NORM)) q.kind = Query::REFUSED, refused[query] = 1;
+  if (peak == infinity || (p.metric != COSINE && norm > MAX_NORM)) q.kind = Query::REFUSED, p.verdicts[query] = peak == infinity ? NOT_FINITE : TOO_LONG;
   else if (p.metric == L2) q = {scalbnf(1, boost), scalbnf(2, -boost), UNDERFLOW - (1 - float(p.l2_error)) * norm};
   else if (peak == 0) q.kind = Query::ALL_TIED;
   else if (p.metric == COSINE) q = {0, scalbnf(1 / length, -boost - unit), error / length};

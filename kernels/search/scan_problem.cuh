@@ -23,6 +23,9 @@ struct alignas(16) Query {
   enum { ORDINARY, ALL_TIED, REFUSED } kind;
 };
 
+// What the GPU tells the host about a query.
+enum Verdict : char { SEARCHED, NOT_FINITE, TOO_LONG, CROWDED };
+
 // The low bits of `best` say which of the group's rows has it.
 struct alignas(8) Summary {
   float best, second;
@@ -58,6 +61,7 @@ struct Problem {
   float* exact;     // padded as the rows are, and under cosine of length 1
   char* rounded;
   Query* queries;
+  Verdict* verdicts;  // in host memory
 
   Summary* summaries;
   long long group, tiles;  // rows in a group, and room in tiles for each query

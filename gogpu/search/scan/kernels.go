@@ -16,7 +16,7 @@ type problem struct {
 	rows, dim, pitch, metric                          int64
 	sumError, l2Error                                 float64
 	count                                             int64
-	exact, rounded, queries, summaries                uintptr
+	exact, rounded, queries, verdicts, summaries      uintptr
 	group, tiles                                      int64
 	tileRows, tilesUsed, gathered, seats, work, works uintptr
 }
@@ -27,6 +27,16 @@ type probing struct {
 	lists, probes, tileQueries                 int64
 	probed, visits, members, starts, seatCount uintptr
 }
+
+// A verdict is what the GPU says of a query.
+type verdict byte
+
+const (
+	searched verdict = iota
+	notFinite
+	tooLong
+	crowded // too many rows come close to its best for one block to score
+)
 
 // The sizes of the kernels' structs.
 const queryBytes, summaryBytes, spanBytes, tileBytes, seatBytes, visitBytes, hitBytes = 16, 8, 8, 20, 8, 8, 16
@@ -43,11 +53,16 @@ var prepareKernel = dispatch.Builtin[tensor.DType]{File: "search/scan_prepare.cu
 	return append(storedAs(dtype), compile.Define{Name: "MAX_NORM", Value: strconv.FormatFloat(MaxNorm, 'e', -1, 32) + "f"})
 }}
 
-func listKernel(entry string) *dispatch.Builtin[struct{}] {
-	return &dispatch.Builtin[struct{}]{File: "search/scan_lists.cu", Entry: entry, Defines: func(struct{}) []compile.Define { return nil }}
+func plainKernel(file, entry string) *dispatch.Builtin[struct{}] {
+	return &dispatch.Builtin[struct{}]{File: file, Entry: entry, Defines: func(struct{}) []compile.Define { return nil }}
 }
 
-var joinKernel, planKernel, gatherKernel = listKernel("scan_join"), listKernel("scan_plan"), listKernel("scan_gather")
+var (
+	joinKernel   = plainKernel("search/scan_lists.cu", "scan_join")
+	planKernel   = plainKernel("search/scan_lists.cu", "scan_plan")
+	gatherKernel = plainKernel("search/scan_lists.cu", "scan_gather")
+	mergeKernel  = plainKernel("search/scan_merge.cu", "scan_merge")
+)
 
 // scanKey selects a version of either scan.
 type scanKey struct {

@@ -9,7 +9,7 @@ import (
 
 func builds(capability int) []buildkit.Build {
 	const f32, f16, bf16 = tensor.Float32, tensor.Float16, tensor.BFloat16
-	all := []buildkit.Build{buildkit.Of(gatherKernel, struct{}{}, capability)}
+	all := []buildkit.Build{buildkit.Of(gatherKernel, struct{}{}, capability), buildkit.Of(mergeKernel, struct{}{}, capability)}
 	for i, dtype := range types[:3] {
 		finish := buildkit.Of(&finishKernel, finishKey{dtype, 256}, capability)
 		if i == 1 && capability >= 90 {

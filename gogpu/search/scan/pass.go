@@ -79,21 +79,14 @@ func (p *pass) key() scanKey {
 	return k
 }
 
-// run queues the scan, and the kernel that writes the result.
-func (p *pass) run(t *dispatch.Target, scores, ids uintptr) error {
+// run queues the scan, and the kernel that writes the result. That gives up on a query after `patience` rows.
+func (p *pass) run(t *dispatch.Target, patience int64, to results) error {
 	if p.tiles > 0 {
 		if err := p.scan(t); err != nil {
 			return err
 		}
 	}
-	// Large blocks finish a query sooner, but few fit on the GPU. Before Hopper the kernel needs too many registers.
-	key, room := finishKey{p.dtype, 256}, poolRoom(p.k)
-	if p.count <= int64(t.GPU.SMCount) && t.GPU.Capability() >= 90 {
-		key.threads = 1024
-	}
-	return launch(t, &finishKernel, key, following(t, p.count, key.threads, int(room*hitBytes)), &p.problem, func(params *cuda.Params) {
-		params.Ints(p.k, room, int64(scores), int64(ids))
-	})
+	return p.finish(t, p.count, 1, patience, 0, to)
 }
 
 func (p *pass) scan(t *dispatch.Target) error {

@@ -15,6 +15,7 @@ type plan struct {
 	centroids   pass
 	probing     probing
 	probeScores uintptr
+	chosen      uintptr // host memory for the numbers of crowded queries
 }
 
 func (s *Search) plan(capability int) *plan {
@@ -76,13 +77,13 @@ func (p *plan) batch() int64 {
 	return count
 }
 
-// queue launches the search of some of the queries. The GPU sets a byte of `refused` for each that it cannot search.
-func (p *plan) queue(t *dispatch.Target, first, count int64, refused uintptr) error {
+// queue launches the search of some of the queries.
+func (p *plan) queue(t *dispatch.Target, first, count int64) error {
 	p.rows.count, p.centroids.count = count, count
 	config := cuda.Config{Grid: cuda.Dim{count, 1, 1}, Block: cuda.Dim{256, 1, 1}}
 	err := launch(t, &prepareKernel, p.Rows.DType, config, &p.rows.problem, func(params *cuda.Params) {
 		given := int64(p.Queries) + first*p.Rows.Dim*p.QueryType.Size()
-		params.Ints(given, int64(slices.Index(types, p.QueryType)), int64(refused), int64(p.probing.seatCount), p.counters())
+		params.Ints(given, int64(slices.Index(types, p.QueryType)), int64(p.probing.seatCount), p.counters())
 	})
 	if err == nil && p.rows.visits > 0 {
 		err = p.queueProbes(t)
@@ -90,11 +91,15 @@ func (p *plan) queue(t *dispatch.Target, first, count int64, refused uintptr) er
 	if err != nil {
 		return err
 	}
-	return p.rows.run(t, p.Scores+uintptr(first*p.K*4), p.IDs+uintptr(first*p.K*8))
+	return p.rows.run(t, p.rows.patience(), p.resultsFrom(first))
+}
+
+func (p *plan) resultsFrom(query int64) results {
+	return results{p.Scores + uintptr(query*p.K*4), p.IDs + uintptr(query*p.K*8)}
 }
 
 func (p *plan) queueProbes(t *dispatch.Target) error {
-	if err := p.centroids.run(t, p.probeScores, p.probing.probed); err != nil {
+	if err := p.centroids.run(t, endless, results{p.probeScores, p.probing.probed}); err != nil {
 		return err
 	}
 	p.probing.tileQueries = int64(p.rows.key().queries)

@@ -26,36 +26,44 @@ func (s *Search) Run(ctx context.Context, t *dispatch.Target) error {
 	}
 	defer release()
 	p.layOut(workspace, batch)
-	// The GPU writes straight to these flags, which saves copying them back.
-	flags, err := t.GPU.Pinned().Alloc(batch, device.Legacy)
+	// The GPU writes its verdicts straight to the host, which saves copying them back.
+	pinned, err := t.GPU.Pinned().Alloc(batch*(4+1), device.Legacy)
 	if err != nil {
 		return err
 	}
-	defer flags.Release()
-	refused := tensor.Slice[byte](flags.Ptr(), batch)
-	clear(refused)
-
-	for first := int64(0); first < s.Count; first += batch {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		queued := p.queue(t, first, min(batch, s.Count-first), flags.Ptr())
-		if done := device.Drain(context.WithoutCancel(ctx), t.GPU, t.Stream); queued != nil || done != nil {
-			return cmp.Or(queued, done)
-		}
-		if row := slices.Index(refused, 1); row >= 0 {
-			return s.Metric.Refusal(t.Op, first+int64(row))
+	defer pinned.Release()
+	p.chosen, p.rows.verdicts = pinned.Ptr(), pinned.Ptr()+uintptr(batch*4)
+	for first := int64(0); first < s.Count && err == nil; first += batch {
+		if err = ctx.Err(); err == nil {
+			err = p.searchBatch(t, first, min(batch, s.Count-first))
 		}
 	}
-	return nil
+	return err
 }
 
-// Refusal is the error for a query that cannot be searched.
-func (m Metric) Refusal(op string, row int64) error {
-	if m == Cosine {
-		return fault.Value.Errorf("%s: expected finite queries, but row %d has NaN or infinity", op, row)
+func (p *plan) searchBatch(t *dispatch.Target, first, count int64) error {
+	wait := func(queued error) error { return cmp.Or(queued, device.Drain(context.Background(), t.GPU, t.Stream)) }
+	verdicts := tensor.Slice[verdict](p.rows.verdicts, count)
+	clear(verdicts)
+	if err := wait(p.queue(t, first, count)); err != nil {
+		return err
 	}
-	return fault.Value.Errorf("%s: expected finite queries, but row %d has NaN or infinity, or a squared length above %g", op, row, MaxNorm)
+	chosen := tensor.Slice[int32](p.chosen, count)[:0]
+	for i, v := range verdicts {
+		switch v {
+		case searched:
+		case notFinite:
+			return fault.Value.Errorf("%s: row %d of queries holds NaN or infinity", t.Op, first+int64(i))
+		case tooLong:
+			return fault.Value.Errorf("%s: row %d of queries is too long to score in float32", t.Op, first+int64(i))
+		case crowded:
+			chosen = append(chosen, int32(i))
+		}
+	}
+	if len(chosen) == 0 {
+		return nil
+	}
+	return wait(p.rows.spread(t, int64(len(chosen)), p.chosen, p.resultsFrom(first)))
 }
 
 func (s *Search) check(op string) error {

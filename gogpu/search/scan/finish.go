@@ -1,0 +1,60 @@
+package scan
+
+import (
+	"math"
+
+	"gogpu/gogpu/device/cuda"
+	"gogpu/gogpu/dispatch"
+)
+
+// results is k scores and ids for each of some queries.
+type results struct{ scores, ids uintptr }
+
+// endless is the patience of a kernel that never gives up.
+const endless = math.MaxInt32
+
+// patience is the number of rows that one block scores before its query is better spread over the GPU.
+// The larger the batch, the busier the GPU is anyway.
+func (p *pass) patience() int64 { return (4096 + 16*p.k) * (1 + p.count/128) }
+
+// finish queues scan_finish, with some blocks for each query.
+func (p *pass) finish(t *dispatch.Target, queries, parts, patience int64, chosen uintptr, to results) error {
+	// Large blocks finish a query sooner, but few fit on the GPU. Before Hopper the kernel needs too many registers.
+	key, room := finishKey{p.dtype, 256}, poolRoom(p.k)
+	if queries*parts <= int64(t.GPU.SMCount) && t.GPU.Capability() >= 90 {
+		key.threads = 1024
+	}
+	config := following(t, queries, key.threads, int(room*hitBytes))
+	config.Grid[1] = parts
+	return launch(t, &finishKernel, key, config, &p.problem, func(params *cuda.Params) {
+		params.Ints(p.k, room, patience, int64(chosen), int64(to.scores), int64(to.ids))
+	})
+}
+
+// spread finishes the queries that were crowded, whose numbers are int32 at `chosen`, with the whole GPU.
+func (p *pass) spread(t *dispatch.Target, queries int64, chosen uintptr, to results) error {
+	const blocksPerSM, mostPlaces = 4, 8 << 20
+	parts := min(max(1, blocksPerSM*int64(t.GPU.SMCount)/queries), p.tiles)
+	for group := mostPlaces / (parts * p.k); queries > 0; queries, chosen = queries-group, chosen+uintptr(4*group) {
+		if err := p.spreadSome(t, min(queries, group), parts, chosen, to); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *pass) spreadSome(t *dispatch.Target, queries, parts int64, chosen uintptr, to results) error {
+	places := queries * parts * p.k
+	room, release, err := t.Scratch(places * 12)
+	if err != nil {
+		return err
+	}
+	defer release()
+	partial := results{scores: room + uintptr(places*8), ids: room}
+	if err := p.finish(t, queries, parts, endless, chosen, partial); err != nil {
+		return err
+	}
+	return launch(t, mergeKernel, struct{}{}, following(t, queries, 512, int(p.k*hitBytes)), &p.problem, func(params *cuda.Params) {
+		params.Ints(p.k, parts*p.k, int64(chosen), int64(partial.scores), int64(partial.ids), int64(to.scores), int64(to.ids))
+	})
+}
