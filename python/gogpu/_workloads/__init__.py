@@ -2,10 +2,20 @@
 
 from __future__ import annotations
 
-from gogpu._workloads.areas import conv2d, conv2d_cpu, graph_geometry, images, launch, matmul, memory_ops, upload
+from gogpu._workloads.areas import (
+    conv2d,
+    conv2d_cpu,
+    graph_geometry,
+    images,
+    launch,
+    matmul,
+    memory_ops,
+    search,
+    upload,
+)
 from gogpu._workloads.workload import Workload
 
-_AREAS = (launch, upload, conv2d, matmul, memory_ops, graph_geometry, images, conv2d_cpu)
+_AREAS = (launch, upload, conv2d, matmul, memory_ops, search, graph_geometry, images, conv2d_cpu)
 
 
 def all_workloads() -> list[Workload]:
