@@ -34,7 +34,7 @@ def random(nodes: int, edges: int, seed: int = 0) -> Edges:
 
 
 def power_law(nodes: int, edges: int, seed: int = 0) -> Edges:
-    """Degrees in and out have a tail of exponent 7/3. At a million vertices the top hub has 3% of the edges."""
+    """Degrees in and out have a tail of exponent 7/3. Of ten million edges, the top hub keeps about 180,000."""
     rng = np.random.default_rng(seed)
     ranks = rng.random((2, edges), np.float32)
     for _ in range(2):
