@@ -7,12 +7,14 @@ import (
 	"gogpu/gogpu/dispatch"
 	"gogpu/gogpu/fault"
 	"gogpu/gogpu/graph"
+	"gogpu/gogpu/graph/files"
 )
 
 // graphSlot is a handle's graph. A job fills it, and may do so after Ctrl-C has released the handle.
 type graphSlot struct {
 	mu       sync.Mutex
 	graph    *graph.Graph
+	names    files.Names // until Python takes them
 	released bool
 }
 

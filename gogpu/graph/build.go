@@ -38,6 +38,12 @@ func (o Options) merging(op string) (merging, error) {
 	return merging(rule), err
 }
 
+// CheckDuplicates refuses an unknown rule, for a caller with much to do before it builds.
+func CheckDuplicates(op, rule string) error {
+	_, err := Options{Duplicates: rule}.merging(op)
+	return err
+}
+
 // Builder is a graph whose edges have been placed, but not yet read.
 type Builder struct {
 	dispatch.Target

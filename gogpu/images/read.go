@@ -8,6 +8,7 @@ import (
 	"gogpu/gogpu/fault"
 	"gogpu/gogpu/images/codec"
 	"gogpu/gogpu/images/files"
+	"gogpu/gogpu/store"
 )
 
 // issue makes the tasks. The room in undelivered bounds their number.
@@ -91,7 +92,7 @@ func (j *Job) read(t *task) error {
 }
 
 func openImage(path string) (file *os.File, size int64, err error) {
-	file, size, err = files.OpenFile(path)
+	file, size, err = store.OpenFile(path)
 	switch {
 	case err != nil:
 	case size > files.MaxBytes:
@@ -100,7 +101,7 @@ func openImage(path string) (file *os.File, size int64, err error) {
 		// A film under an image's name is refused by its first bytes.
 		start := make([]byte, 64)
 		if _, err := file.ReadAt(start, 0); err != nil {
-			return file, 0, files.Cause(err)
+			return file, 0, store.Cause(err)
 		}
 		if _, known := codec.Sniff(start); !known {
 			_, err = codec.Probe(start, 0)
@@ -115,7 +116,7 @@ func (j *Job) readFile(into *Block, file *os.File) error {
 		if done += int64(n); errors.Is(err, io.EOF) {
 			into.Len = done // the file has shrunk, and the decoder will say what it lacks
 		} else if err != nil {
-			return files.Cause(err)
+			return store.Cause(err)
 		}
 	}
 	return j.ctx.Err()

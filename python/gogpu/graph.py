@@ -2,12 +2,14 @@
 
 from gogpu._graph.geometry import from_hyperboloid, lorentz_distance, ontology_penalty, semantic_forces, to_hyperboloid
 from gogpu._graph.graph import Graph
+from gogpu._graph.read import read
 
 __all__ = [
     "Graph",
     "from_hyperboloid",
     "lorentz_distance",
     "ontology_penalty",
+    "read",
     "semantic_forces",
     "to_hyperboloid",
 ]

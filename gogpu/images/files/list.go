@@ -14,6 +14,7 @@ import (
 
 	"gogpu/gogpu/fault"
 	"gogpu/gogpu/images/codec"
+	"gogpu/gogpu/store"
 )
 
 // Input is a file, or with no Path, a file's bytes.
@@ -176,7 +177,7 @@ func isImage(path string) bool {
 	if _, known := codec.FormatOf(path); known || filepath.Ext(path) != "" {
 		return known
 	}
-	file, _, err := OpenFile(path)
+	file, _, err := store.OpenFile(path)
 	if err != nil {
 		return false
 	}

@@ -14,6 +14,7 @@ import (
 
 	"gogpu/gogpu/fault"
 	"gogpu/gogpu/images/codec"
+	"gogpu/gogpu/store"
 )
 
 // Options say how a run treats its output folder.
@@ -119,7 +120,7 @@ func (o *Outputs) take() (err error) {
 		o.lock, err = os.Open(o.dir)
 	}
 	if err != nil {
-		return fault.Value.Errorf("cannot write to the folder %q: %w", o.shown, Cause(err))
+		return fault.Value.Errorf("cannot write to the folder %q: %w", o.shown, store.Cause(err))
 	}
 	// A file system that cannot lock is used without.
 	if errors.Is(unix.Flock(int(o.lock.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
@@ -227,9 +228,9 @@ func (o *Outputs) Write(index int, format codec.Format, encoded []byte) (output 
 		err = publish(filepath.Join(o.dir, name), encoded)
 	}
 	if full(err) {
-		return "", fmt.Errorf("cannot write %q: %w. Make room, then go on with resume=True or --resume", o.path(name), Cause(err))
+		return "", fmt.Errorf("cannot write %q: %w. Make room, then go on with resume=True or --resume", o.path(name), store.Cause(err))
 	} else if err != nil {
-		return "", fmt.Errorf("cannot write %q: %w", o.path(name), Cause(err))
+		return "", fmt.Errorf("cannot write %q: %w", o.path(name), store.Cause(err))
 	}
 	return o.path(name), nil
 }

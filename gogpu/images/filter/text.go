@@ -2,47 +2,24 @@ package filter
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode"
-	"unicode/utf16"
-	"unicode/utf8"
+
+	"gogpu/gogpu/store"
 )
 
-// decodeText takes UTF-8, UTF-16 and, failing those, Windows-1252, of which only spaces and dashes matter.
 func decodeText(data []byte) (string, error) {
-	var order binary.ByteOrder
-	switch {
-	case len(data) < 2:
-	case bytes.HasPrefix(data, []byte{0xff, 0xfe}) || data[0] != 0 && data[1] == 0:
-		order = binary.LittleEndian
-	case bytes.HasPrefix(data, []byte{0xfe, 0xff}) || data[0] == 0:
-		order = binary.BigEndian
-	}
-	var runes []rune
-	switch {
-	case order != nil:
-		units := make([]uint16, len(data)/2)
-		for i := range units {
-			units[i] = order.Uint16(data[2*i:])
-		}
-		runes = utf16.Decode(units)
-	case utf8.Valid(data):
-		runes = bytes.Runes(data)
-	default:
-		for _, b := range bytes.ReplaceAll(data, []byte{0x96}, []byte("-")) {
-			runes = append(runes, rune(b))
-		}
-	}
-	if slices.Contains(runes, 0) {
+	data, _ = io.ReadAll(store.Text(bytes.NewReader(data))) // nothing in memory can fail
+	if slices.Contains(data, 0) {
 		return "", errors.New("it is neither text nor a .npy file; save a spreadsheet as CSV")
 	}
-	return strings.Map(plainRune, strings.ReplaceAll(string(runes), "\r\n", "\n")), nil
+	return strings.Map(plainRune, strings.ReplaceAll(store.AsUTF8(string(data)), "\r\n", "\n")), nil
 }
 
 // plainRune undoes what word processors and web pages do to numbers.
@@ -76,8 +53,6 @@ const scalar = `[-+]?[\d.]+(?:[eE][-+]?\d+)?(?: */ *[\d.]+)?`
 
 var (
 	comment = regexp.MustCompile("(?m)(?:#|//|(?:^|[ \t])%|^sep=|^```).*")
-	// A spreadsheet's #DIV/0! would pass for a comment, and take its row with it.
-	cellError = regexp.MustCompile(`(?m)#(?:N/A|[A-Z]{3,}[/\d]*[!?]|###+[,;])`)
 	// What surrounds a matrix that was copied from a program: "k = np.array(", ", dtype=np.float32".
 	code    = regexp.MustCompile(`^\s*[A-Za-z_][\w \t\[\]]*=|,\s*(?:\w+=[\w.":]+|(?:np|numpy|torch)\.\w+)`)
 	call    = regexp.MustCompile(`(?i)\b[a-z][\w.]*(?:array|tensor|matrix|float\d\d)\[|\b(?:array|tensor|matrix)\[`)
@@ -96,7 +71,7 @@ func Parse(data []byte) (Filter, error) {
 	if err != nil {
 		return Filter{}, err
 	}
-	if at := cellError.FindStringIndex(text); at != nil {
+	if at := store.CellError.FindStringIndex(text); at != nil {
 		return Filter{}, fmt.Errorf("line %d: expected a number, got %q", 1+strings.Count(text[:at[0]], "\n"), text[at[0]:at[1]])
 	}
 	keepLines := func(s string) string { return strings.Repeat("\n", strings.Count(s, "\n")) }

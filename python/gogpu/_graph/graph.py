@@ -172,6 +172,12 @@ def _unpickle(version: int, *state: Any) -> Graph:
     return wrap(_build("unpickling", edges, nodes, directed, "keep", placement(device), True, True), kind, ids)
 
 
+def flag(op: str, name: str, value: Any) -> bool:
+    if not isinstance(value, (bool, np.bool_)):
+        raise TypeError(f"{op}: expected {name} to be True or False, got {value!r}")
+    return bool(value)
+
+
 def node_count(op: str, num_nodes: Any) -> int:
     """As Go takes it, with -1 for None."""
     if num_nodes is None:
@@ -194,10 +200,8 @@ def _build(
     mirrored: bool = False,
 ) -> Any:
     src, dst, weights = (np.asarray(x) if isinstance(x, range) else x for x in edges)
-    if not isinstance(directed, (bool, np.bool_)):
-        raise TypeError(f"{op}: expected directed to be True or False, got {directed!r}")
-    count = node_count(op, nodes)
-    return core.graph_from_edges(op, src, dst, weights, count, bool(directed), str(duplicates), signed, mirrored, where)
+    count, directed = node_count(op, nodes), flag(op, "directed", directed)
+    return core.graph_from_edges(op, src, dst, weights, count, directed, str(duplicates), signed, mirrored, where)
 
 
 def wrap(handle: Any, kind: Kind, ids: range | np.ndarray[Any, Any] | None = None) -> Graph:
