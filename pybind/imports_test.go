@@ -18,7 +18,8 @@ var layers = [][]string{
 	{"kernel", "ops", "measure"},
 	{"dispatch", "nvjpeg"},
 	{"device", "compile", "monitor", "nvtx", "cupti", "nsight"},
-	{"tensor", "fault", "logs", "store", "libraries", "kernels"},
+	{"tensor", "logs", "store", "libraries", "kernels"},
+	{"fault"},
 }
 
 var onlyImporter = map[string]string{"gorgonia.org/cu": "gogpu/device/cuda", "github.com/NVIDIA/go-nvml": "gogpu/monitor"}
