@@ -42,11 +42,11 @@ type header struct {
 	TrainedAt int64 `json:"trained_at,omitempty"`
 }
 
-func (h *header) encode() ([]byte, error) {
-	text, err := json.Marshal(h)
+// framed puts a header between the bytes that lead it and its checksum.
+func framed(text []byte) []byte {
 	data := binary.LittleEndian.AppendUint32([]byte(magic), fileVersion)
 	data = append(binary.LittleEndian.AppendUint32(data, uint32(len(text))), text...)
-	return binary.LittleEndian.AppendUint32(data, crc32.Checksum(data, castagnoli)), err
+	return binary.LittleEndian.AppendUint32(data, crc32.Checksum(data, castagnoli))
 }
 
 // Save replaces a file with the index. Searches go on meanwhile, unless a write is waiting.
@@ -66,11 +66,11 @@ func (x *Index) Save(ctx context.Context, path string) error {
 
 func (x *Index) writeTo(t *task, file io.Writer) error {
 	h := header{x.options, x.size, x.nextID, int64(len(x.lists)), x.trainedAt}
-	lead, err := h.encode()
+	text, err := json.Marshal(h)
 	if err != nil {
 		return err
 	}
-	if _, err := file.Write(lead); err != nil {
+	if _, err := file.Write(framed(text)); err != nil {
 		return err
 	}
 	sum := crc32.New(castagnoli)

@@ -41,6 +41,9 @@ func read(ctx context.Context, op string, file *io.SectionReader, devices []int)
 	if err != nil {
 		return nil, err
 	}
+	if _, err := h.format(op); err != nil {
+		return nil, fault.Value.Errorf("%w", err) // whatever is wrong, it is the file's fault
+	}
 	x, err := newIndex(op, h.Options, devices)
 	if err != nil {
 		return nil, err

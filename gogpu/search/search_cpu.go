@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"gogpu/gogpu/device/cpu"
+	"gogpu/gogpu/dispatch"
 	"gogpu/gogpu/search/scan"
 	"gogpu/gogpu/tensor"
 )
@@ -154,7 +155,9 @@ func (s *cpuSearch) run(pieces []piece, k int64) ([][]hit, error) {
 	workers := make([]*cpuWorker, cpu.Workers())
 	err := cpu.For(s.ctx, len(workers), int64(len(pieces)), func(worker int, i int64) error {
 		if workers[worker] == nil {
-			workers[worker] = &cpuWorker{cpuSearch: s, best: slices.Repeat([]leaders{newLeaders(k)}, int(s.count())), row: make([]float32, s.dim)}
+			workers[worker] = &cpuWorker{cpuSearch: s, best: slices.Repeat([]leaders{newLeaders(k)}, int(s.count()))}
+			// The order of gonum's sums follows the alignment of the row, and Go aligns such sizes alike.
+			workers[worker].row = make([]float32, dispatch.RoundUp(s.dim, 16))[:s.dim]
 		}
 		workers[worker].scan(pieces[i])
 		return nil

@@ -40,6 +40,7 @@ func (x *Index) begin(ctx context.Context, op string, r dispatch.Request, operan
 			return nil, fault.Value.Errorf("%s: a CUDA graph cannot capture a call on an index, which waits for the GPU", op)
 		}
 	}
+	target.Device = x.device
 	return &task{Target: target, format: x.format, ctx: ctx}, nil
 }
 

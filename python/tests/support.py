@@ -26,6 +26,22 @@ def run(code, *, timeout=120, **env):
     return done
 
 
+INTERRUPT = """
+        import os, signal, threading, time, gogpu, numpy as np
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+        def interrupt(job):
+            sent = []
+            threading.Timer(0.2, lambda: (sent.append(time.monotonic()), os.kill(os.getpid(), signal.SIGINT))).start()
+            try:
+                job()
+            except KeyboardInterrupt:
+                assert time.monotonic() - sent[0] < 1, time.monotonic() - sent[0]
+            else:
+                raise AssertionError("the job ended before the signal")
+"""
+
+
 def only(device):
     """The variables that make a device the default of a fresh process."""
     return {"GOGPU_DEVICE": device, **(NO_GPU if device == "cpu" else {})}

@@ -6,7 +6,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import NO_GPU, label, only, run
+from support import INTERRUPT, NO_GPU, label, only, run
 
 import gogpu
 
@@ -128,22 +128,6 @@ def test_a_fork_after_another_library_started_cuda():
                 print(error)
     """)
     assert "spawn" in done.stdout
-
-
-INTERRUPT = """
-        import os, signal, threading, time, gogpu, numpy as np
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-
-        def interrupt(job):
-            sent = []
-            threading.Timer(0.2, lambda: (sent.append(time.monotonic()), os.kill(os.getpid(), signal.SIGINT))).start()
-            try:
-                job()
-            except KeyboardInterrupt:
-                assert time.monotonic() - sent[0] < 1, time.monotonic() - sent[0]
-            else:
-                raise AssertionError("the job ended before the signal")
-"""
 
 
 def test_ctrl_c_stops_a_long_job_on_the_cpu():

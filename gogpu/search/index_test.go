@@ -1,0 +1,97 @@
+package search
+
+import (
+	"bytes"
+	"context"
+	"math/rand/v2"
+	"sync/atomic"
+	"testing"
+
+	"gogpu/gogpu/device"
+	"gogpu/gogpu/dispatch"
+	"gogpu/gogpu/fault"
+	"gogpu/gogpu/internal/testkit"
+	"gogpu/gogpu/tensor"
+)
+
+// fuse makes a call fail at its n-th chance, and at all after: by interrupting it, or else by running out of memory.
+type fuse struct {
+	context.Context
+	interrupts bool
+	left       atomic.Int64
+}
+
+func (f *fuse) Err() error {
+	if f.interrupts && f.left.Add(-1) < 0 {
+		return context.Canceled
+	}
+	return nil
+}
+
+type fusedDevice struct {
+	device.Device
+	device.Pool
+	fuse *fuse
+}
+
+func (d fusedDevice) Memory() device.Pool { return d }
+
+func (d fusedDevice) Alloc(bytes int64, s device.Stream) (device.Buffer, error) {
+	if !d.fuse.interrupts && d.fuse.left.Add(-1) < 0 {
+		return nil, fault.OutOfMemory.Errorf("no room")
+	}
+	return d.Pool.Alloc(bytes, s)
+}
+
+func saved(t *testing.T, x *Index) []byte {
+	var file bytes.Buffer
+	task, err := x.begin(context.Background(), "save", dispatch.Anywhere)
+	testkit.Must(t, err)
+	testkit.Must(t, x.read(task, func() error { return x.writeTo(task, &file) }))
+	return file.Bytes()
+}
+
+func TestAWriteThatFailsAnywhereLeavesNoTrace(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	draw := func(count int64) *dispatch.Operand {
+		values := make([]float64, count*5)
+		for i := range values {
+			values[i] = random.NormFloat64()
+		}
+		return &dispatch.Operand{Tensor: *testkit.Tensor(t, tensor.Float32, values, count, 5)}
+	}
+	for _, interrupts := range []bool{true, false} {
+		x, err := New(Options{Kind: IVFFlat, Metric: "l2", DType: "float16", Dim: 5, Lists: 3}, []int{tensor.Host})
+		testkit.Must(t, err)
+		defer x.Close()
+		whole, pool := x.device, x.device.Memory()
+		// These sizes take it through growth, training, new layouts, lists that move, and training again.
+		for _, count := range []int64{10, 2, 1, 90, 5, 1, 20, 10, 10, 100, 0} {
+			vectors, before, inUse := draw(count), saved(t, x), pool.Stats().InUse
+			for chance := int64(0); ; chance++ {
+				f := &fuse{Context: context.Background(), interrupts: interrupts}
+				f.left.Store(chance)
+				if x.device = (fusedDevice{whole, pool, f}); count > 0 {
+					err = x.Add(f, dispatch.Anywhere, vectors, nil)
+				} else {
+					err = x.Train(f, dispatch.Anywhere, nil)
+				}
+				if x.device = whole; err == nil {
+					if chance == 0 && interrupts {
+						t.Fatal("the call never looked for an interruption")
+					}
+					break
+				}
+				if kind := fault.KindOf(err); kind != fault.Interrupted && kind != fault.OutOfMemory {
+					t.Fatal(err)
+				}
+				if !bytes.Equal(saved(t, x), before) || pool.Stats().InUse != inUse {
+					t.Fatalf("adding %d failed at chance %d with %v, and left a trace", count, chance, err)
+				}
+			}
+		}
+		if info := x.Info(); info.Size != 249 || info.Lists != 3 {
+			t.Errorf("got %+v", info)
+		}
+	}
+}
