@@ -125,6 +125,15 @@ func IndexClose(h Handle) (Pending, error) {
 	return job(func(context.Context) error { x.Close(); return nil }), nil
 }
 
+// IndexSetProbes changes the default of an index's searches.
+func IndexSetProbes(h Handle, probes int64) error {
+	x, err := indexOf(h)
+	if err != nil {
+		return err
+	}
+	return x.SetProbes(probes)
+}
+
 // IndexState is a search.Info.
 type IndexState struct {
 	Kind, Metric, Dtype             string

@@ -98,7 +98,7 @@ func (x *Index) grown(t *task, size int64) (block, error) {
 }
 
 func (x *Index) append(t *task, rows block, ids []int64) error {
-	if err := t.settle(); err != nil {
+	if err := x.commit(t); err != nil {
 		return err
 	}
 	x.rows, x.ids = rows, append(x.ids, ids...)

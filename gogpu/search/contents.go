@@ -20,8 +20,6 @@ type contents struct {
 	size int64
 	// ids mirrors those of the rows, up to the end of the last list.
 	ids []int64
-	// slots finds an id. Many indexes never need it, so it is made on first use.
-	slots map[int64]int32
 
 	lists     []list
 	centroids block
@@ -56,27 +54,6 @@ func (c *contents) used() []int32 {
 		}
 	}
 	return slots
-}
-
-// find returns the table of slots. It needs the lock for writing, unless the table exists.
-func (c *contents) find() map[int64]int32 {
-	if c.slots == nil {
-		c.slots = make(map[int64]int32, c.size)
-		for slot, id := range c.ids {
-			if id != noID {
-				c.slots[id] = int32(slot)
-			}
-		}
-	}
-	return c.slots
-}
-
-// put notes that an id is now in a slot.
-func (c *contents) put(id int64, slot int32) {
-	c.ids[slot] = id
-	if c.slots != nil {
-		c.slots[id] = slot
-	}
 }
 
 // extend adds unused slots to the mirror of the ids.

@@ -24,32 +24,14 @@ func (x *Index) IDs(ctx context.Context) (ids []int64, err error) {
 	return ids, err
 }
 
-// lookUp is read, for work that needs the table of slots.
-func (x *Index) lookUp(t *task, work func() error) error {
-	done := false
-	err := x.read(t, func() error {
-		if done = x.slots != nil; done {
-			return work()
-		}
-		return nil
-	})
-	if done || err != nil {
-		return err
-	}
-	return x.write(t, func() error {
-		x.find()
-		return work()
-	})
-}
-
 // Has reports whether a vector has an id.
 func (x *Index) Has(ctx context.Context, id int64) (found bool, err error) {
 	t, err := x.begin(ctx, "Index", dispatch.Anywhere)
 	if err != nil {
 		return false, err
 	}
-	err = x.lookUp(t, func() error {
-		_, found = x.slots[id]
+	err = x.read(t, func() error {
+		_, found = x.find()[id]
 		return nil
 	})
 	return found, err
@@ -68,15 +50,15 @@ func (x *Index) Vectors(ctx context.Context, r dispatch.Request, ids, out *dispa
 	if err != nil {
 		return err
 	}
-	return x.lookUp(t, func() error {
+	return x.read(t, func() error {
 		wanted, err := t.readIDs(ids)
 		if err != nil {
 			return err
 		}
-		slots := make([]int32, len(wanted))
+		slots, known := make([]int32, len(wanted)), x.find()
 		for i, id := range wanted {
 			var found bool
-			if slots[i], found = x.slots[id]; !found {
+			if slots[i], found = known[id]; !found {
 				return fault.Value.Errorf("%s: the index has no vector with the id %d", op, id)
 			}
 		}

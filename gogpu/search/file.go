@@ -49,14 +49,14 @@ func framed(text []byte) []byte {
 	return binary.LittleEndian.AppendUint32(data, crc32.Checksum(data, castagnoli))
 }
 
-// Save replaces a file with the index. Searches go on meanwhile, unless a write is waiting.
+// Save replaces a file with the index. Searches go on meanwhile, and writes wait.
 func (x *Index) Save(ctx context.Context, path string) error {
 	const op = "Index.save"
 	t, err := x.begin(ctx, op, dispatch.Anywhere)
 	if err != nil {
 		return err
 	}
-	return x.read(t, func() error {
+	return x.write(t, func() error {
 		if err := store.Stream(path, func(file io.Writer) error { return x.writeTo(t, file) }); err != nil {
 			return fault.KindOf(err).Errorf("%s: cannot write %q: %w", op, path, err)
 		}
@@ -66,6 +66,7 @@ func (x *Index) Save(ctx context.Context, path string) error {
 
 func (x *Index) writeTo(t *task, file io.Writer) error {
 	h := header{x.options, x.size, x.nextID, int64(len(x.lists)), x.trainedAt}
+	h.Probes = x.ownProbes.Load()
 	text, err := json.Marshal(h)
 	if err != nil {
 		return err

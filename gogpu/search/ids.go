@@ -18,6 +18,9 @@ func checkIDs(op string, o *dispatch.Operand) error {
 		return nil
 	}
 	o.Read = true
+	if o.Len() > math.MaxInt32 {
+		return fault.Value.Errorf("%s: expected at most %d ids for %s, got %d", op, math.MaxInt32, o.Name, o.Len())
+	}
 	if !o.DType.IsSigned() && !o.DType.IsUnsigned() && o.Len() > 0 {
 		return fault.Type.Errorf("%s: expected integer ids for %s, got %s", op, o.Name, o.DType)
 	}
@@ -38,9 +41,6 @@ var widenings = map[tensor.DType]func([]int64, uintptr){
 
 // readIDs copies ids to the host.
 func (t *task) readIDs(o *dispatch.Operand) (ids []int64, err error) {
-	if o.Len() > math.MaxInt32 {
-		return nil, fault.Value.Errorf("%s: expected at most %d ids for %s, got %d", t.Op, math.MaxInt32, o.Name, o.Len())
-	}
 	if o.Len() == 0 {
 		return nil, nil
 	}
@@ -81,8 +81,11 @@ func (x *Index) newIDs(t *task, given *dispatch.Operand, count int64) ([]int64, 
 			}
 			return nil, fault.Value.Errorf("%s: expected ids from 0 to 2**63 - 2, got %d for row %d", t.Op, shown, i)
 		}
-		if id < x.nextID {
-			if _, taken := x.find()[id]; taken {
+	}
+	if len(ids) > 0 && slices.Min(ids) < x.nextID {
+		slots := x.find()
+		for i, id := range ids {
+			if _, taken := slots[id]; taken {
 				return nil, fault.Value.Errorf("%s: the id %d of row %d is already in the index: remove it first", t.Op, id, i)
 			}
 		}
@@ -104,4 +107,27 @@ func repeated(ids []int64) (id int64, found bool) {
 		}
 	}
 	return 0, false
+}
+
+// find returns the slot of each id.
+func (x *Index) find() map[int64]int32 {
+	x.finding.Lock()
+	defer x.finding.Unlock()
+	if x.slots == nil {
+		x.slots = make(map[int64]int32, x.size)
+		for slot, id := range x.ids {
+			if id != noID {
+				x.slots[id] = int32(slot)
+			}
+		}
+	}
+	return x.slots
+}
+
+// put notes that an id is now in a slot.
+func (x *Index) put(id int64, slot int32) {
+	x.ids[slot] = id
+	if x.slots != nil {
+		x.slots[id] = slot
+	}
 }

@@ -1,7 +1,8 @@
 // Package search keeps vectors on a device, and finds those most like a query.
 //
-// Every call returns with its work finished, so one lock orders all the users of an index, whatever their streams.
-// A write prepares all that can fail before it changes anything, so one that is refused leaves no trace.
+// Every call returns with its work finished, so locks order all the users of an index, whatever their streams.
+// A write prepares all that can fail before it changes anything. So one that is refused leaves no trace, and
+// searches go on while it prepares.
 package search
 
 import (
@@ -92,10 +93,18 @@ type Index struct {
 	// info is replaced after each write, so that reading it never waits for one.
 	info atomic.Pointer[Info]
 
-	mu     sync.RWMutex
-	closed bool
-	nextID int64 // above every id that there has been
+	// A write holds `writing` from start to end, and `mu` only while it makes its change. Either is enough to read.
+	writing sync.Mutex
+	mu      sync.RWMutex
+	closed  bool
 	*contents
+	nextID int64 // above every id that there has been; only for those who hold `writing`
+	// ownProbes is Options.Probes, which alone may change.
+	ownProbes atomic.Int64
+
+	// slots finds an id. Many indexes never need it, so the first reader that does makes it, under `finding`.
+	slots   map[int64]int32
+	finding sync.Mutex
 }
 
 // Info describes an index at one moment.
@@ -121,33 +130,46 @@ func newIndex(op string, o Options, devices []int) (*Index, error) {
 	if x.device, err = dispatch.Open(append(devices, dispatch.Auto)[0]); err != nil {
 		return nil, err
 	}
+	x.ownProbes.Store(o.Probes)
 	x.publish()
 	return x, nil
 }
 
 // Info does not wait for a write that is under way.
-func (x *Index) Info() Info { return *x.info.Load() }
+func (x *Index) Info() Info {
+	info := *x.info.Load()
+	info.Probes = x.probes(0, info.Lists)
+	return info
+}
+
+// SetProbes changes the number of lists that a search looks in by default. With 0, that follows the number of lists.
+func (x *Index) SetProbes(probes int64) error {
+	err := x.options.checkProbes("Index", probes)
+	if err == nil {
+		x.ownProbes.Store(probes)
+	}
+	return err
+}
 
 func (x *Index) publish() {
 	info := Info{Options: x.options, Devices: []int{x.device.Index()}, Size: x.size}
-	info.Lists, info.Probes = 0, 0
+	info.Lists = int64(len(x.lists))
 	for _, b := range x.blocks() {
 		info.Bytes += b.bytes
-	}
-	if x.trained() {
-		info.Lists, info.Probes = int64(len(x.lists)), x.probes(0)
 	}
 	x.info.Store(&info)
 }
 
 // Close waits for calls that are under way, and frees the memory. It may be called more than once.
 func (x *Index) Close() {
+	x.writing.Lock()
+	defer x.writing.Unlock()
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.closed = true
 	for _, b := range x.blocks() {
 		b.release()
 	}
-	x.contents = &contents{}
+	x.contents, x.slots = &contents{}, nil
 	x.publish()
 }

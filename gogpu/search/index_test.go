@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"math/rand/v2"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -93,5 +94,33 @@ func TestAWriteThatFailsAnywhereLeavesNoTrace(t *testing.T) {
 		if info := x.Info(); info.Size != 249 || info.Lists != 3 {
 			t.Errorf("got %+v", info)
 		}
+	}
+}
+
+// stall holds a call at its first look for an interruption, which a write takes once it has the index.
+type stall struct {
+	context.Context
+	reached, resume chan struct{}
+	once            sync.Once
+}
+
+func (s *stall) Err() error {
+	s.once.Do(func() { close(s.reached); <-s.resume })
+	return nil
+}
+
+func TestReadersDoNotWaitForAWriteThatIsPreparing(t *testing.T) {
+	x, err := New(Options{Kind: Flat, Metric: "l2", DType: "float32", Dim: 1}, []int{tensor.Host})
+	testkit.Must(t, err)
+	defer x.Close()
+	s, done := &stall{Context: context.Background(), reached: make(chan struct{}), resume: make(chan struct{})}, make(chan error)
+	vector := &dispatch.Operand{Tensor: *testkit.Tensor(t, tensor.Float32, []float64{1}, 1)}
+	go func() { done <- x.Add(s, dispatch.Anywhere, vector, nil) }()
+	<-s.reached
+	before, _ := x.Has(context.Background(), 0)
+	close(s.resume)
+	testkit.Must(t, <-done)
+	if after, _ := x.Has(context.Background(), 0); before || !after {
+		t.Errorf("the vector was there before: %v, and after: %v", before, after)
 	}
 }

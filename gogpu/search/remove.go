@@ -23,8 +23,9 @@ func (x *Index) Remove(ctx context.Context, r dispatch.Request, ids *dispatch.Op
 			return err
 		}
 		var holes []int64
+		slots := x.find()
 		for _, id := range wanted {
-			if slot, found := x.find()[id]; found {
+			if slot, found := slots[id]; found {
 				holes = append(holes, int64(slot))
 			}
 		}

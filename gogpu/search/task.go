@@ -18,6 +18,8 @@ type task struct {
 	format
 	ctx   context.Context
 	owned []block
+	// committed says that it has shut searches out, to change the index.
+	committed bool
 }
 
 // begin places a call. Operands may be nil.
@@ -63,10 +65,15 @@ func (x *Index) read(t *task, work func() error) error {
 	return x.perform(t, work)
 }
 
-// write lets work change the index, and then frees the memory that the index has let go of.
+// write lets work change the index, after a commit, and then frees the memory that the index has let go of.
 func (x *Index) write(t *task, work func() error) error {
-	x.mu.Lock()
-	defer x.mu.Unlock()
+	x.writing.Lock()
+	defer x.writing.Unlock()
+	defer func() {
+		if t.committed {
+			x.mu.Unlock()
+		}
+	}()
 	return x.perform(t, func() error {
 		t.owned = append(t.owned, x.blocks()...)
 		defer func() {
@@ -91,8 +98,17 @@ func (t *task) wait() error {
 	return device.Drain(context.WithoutCancel(t.ctx), t.GPU, t.Stream)
 }
 
-// settle is the last chance to stop before a change: it waits for the work so far, and then looks for an interruption.
-func (t *task) settle() error { return cmp.Or(t.wait(), t.ctx.Err()) }
+// commit is the last chance to stop before a change. It then shuts searches out until the write ends.
+func (x *Index) commit(t *task) error {
+	if err := t.wait(); err != nil {
+		return err
+	}
+	if !t.committed {
+		x.mu.Lock()
+		t.committed = true
+	}
+	return t.ctx.Err()
+}
 
 // alloc returns memory with unknown contents.
 func (t *task) alloc(bytes int64) (block, error) {

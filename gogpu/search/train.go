@@ -1,6 +1,7 @@
 package search
 
 import (
+	"cmp"
 	"context"
 	"math"
 
@@ -39,16 +40,8 @@ func defaultLists(size, sample int64) int64 {
 }
 
 // probes is the number of lists that a search looks in, given its own choice or 0.
-func (x *Index) probes(chosen int64) int64 {
-	lists := int64(len(x.lists))
-	switch {
-	case chosen > 0:
-	case x.options.Probes > 0:
-		chosen = x.options.Probes
-	default:
-		chosen = max(8, int64(math.Sqrt(float64(lists))/2))
-	}
-	return min(chosen, lists)
+func (x *Index) probes(chosen, lists int64) int64 {
+	return min(lists, cmp.Or(chosen, x.ownProbes.Load(), max(8, int64(math.Sqrt(float64(lists))/2))))
 }
 
 // Train finds centroids for a sample, or without one for the index's own vectors, and sorts the index into their lists.

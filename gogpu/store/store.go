@@ -2,7 +2,9 @@
 package store
 
 import (
+	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -32,12 +34,19 @@ func Stream(path string, write func(io.Writer) error) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
-	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
+	old, missing := os.Stat(path)
+	if missing == nil && !old.Mode().IsRegular() {
+		return fmt.Errorf("%s is not a regular file", path)
+	}
+	file, err := os.OpenFile(filepath.Join(filepath.Dir(path), ".gogpu-"+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 	if err != nil {
 		return err
 	}
+	if missing == nil {
+		_ = file.Chmod(old.Mode().Perm()) // a private file stays private, on file systems that have permissions
+	}
 	if err = write(file); err == nil {
-		err = errors.Join(file.Chmod(0o644), file.Sync())
+		err = file.Sync()
 	}
 	if err = errors.Join(err, file.Close()); err == nil {
 		err = os.Rename(file.Name(), path)

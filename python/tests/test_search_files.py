@@ -43,14 +43,18 @@ def test_empty_and_large_indexes(device, tmp_path):
         index.save(path)
         back = load(path, devices=device)
         assert_same(back.vectors(back.ids()), x[:count])
-    assert os.listdir(path.parent) == [path.name]
+    path.chmod(0o600)
+    index.remove(range(2100))
+    index.save(path)
+    assert (os.listdir(path.parent), path.stat().st_mode & 0o777) == ([path.name], 0o600)
 
 
 def test_pickles_and_copies(device):
     index = filled(normal(200, 8), device, kind="ivf_flat", lists=4, probes=1)
+    index.probes = 2
     for twin in (pickle.loads(pickle.dumps(index)), copy.deepcopy(index)):
         assert snapshot(twin)[2:] == snapshot(index)[2:]
-        assert (twin.devices, twin.remove(3), 3 in index) == ([label(device)], 1, True)
+        assert (twin.devices, twin.probes, twin.remove(3), 3 in index) == ([label(device)], 2, 1, True)
 
 
 @pytest.mark.parametrize(("kind", "lists"), [("flat", None), ("ivf_flat", 2)])
@@ -83,10 +87,9 @@ def test_paths_that_are_not_files(tmp_path):
     for path in (tmp_path, tmp_path / "pipe"):
         with pytest.raises(ValueError, match="not a regular file"):
             load(path)
-    (tmp_path / "folder").mkdir()
-    with pytest.raises(gogpu.Error, match="cannot write"):
-        Index(2).save(tmp_path / "folder")
-    assert sorted(os.listdir(tmp_path)) == ["folder", "pipe"]
+        with pytest.raises(gogpu.Error, match="not a regular file"):
+            Index(2).save(path)
+    assert os.listdir(tmp_path) == ["pipe"]
 
 
 def test_a_save_that_runs_out_of_room_keeps_the_old_file(tmp_path):

@@ -31,7 +31,8 @@ def test_recall_is_measured_truly_and_grows_with_probes(device, metric, dtype):
     recalls = [index.recall(q, 10, probes=probes) for probes in (1, 4, 16, 32)]
     assert 0.1 < recalls[0] < recalls[1] < recalls[2] <= recalls[3] == 1
     assert recalls[2] > 0.9
-    scores, ids = index.search(q, 10, probes=4)
+    index.probes = 4
+    scores, ids = index.search(q, 10)
     assert recalls[1] == pytest.approx(np.mean([np.isin(a, b) for a, b in zip(exact[1], ids, strict=True)]))
     for i, own in enumerate(ids):
         assert_best((scores[[i]], ids[[i]]), q[[i]], x[own], metric, own)

@@ -186,8 +186,12 @@ class Index:
 
     @property
     def probes(self) -> int | None:
-        """The number of lists that a search looks in by default, or None if there are none."""
+        """The number of lists that a search looks in by default, or None if there are none. It can be set."""
         return self._info()["probes"] or None
+
+    @probes.setter
+    def probes(self, probes: int | None) -> None:
+        core.index_set_probes(self._handle, count("Index", "probes", probes))
 
     @property
     def nbytes(self) -> int:
