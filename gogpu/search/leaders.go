@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"math"
 	"slices"
-
-	"gonum.org/v1/gonum/blas/gonum"
 )
 
 // hit is a candidate on the CPU. A lower cost is better, and then a lower id.
@@ -49,18 +47,4 @@ func (l *leaders) trim() {
 	if len(l.hits) >= l.k {
 		l.hits, l.last = l.hits[:l.k], l.hits[l.k-1]
 	}
-}
-
-func dot(a, b []float32) float32 { return gonum.Implementation{}.Sdot(len(a), a, 1, b, 1) }
-
-func squaredDistance(a, b []float32) float32 {
-	var s0, s1, s2, s3 float32
-	for b = b[:len(a)]; len(a) >= 4 && len(b) >= 4; a, b = a[4:], b[4:] {
-		d0, d1, d2, d3 := a[0]-b[0], a[1]-b[1], a[2]-b[2], a[3]-b[3]
-		s0, s1, s2, s3 = s0+d0*d0, s1+d1*d1, s2+d2*d2, s3+d3*d3
-	}
-	for i, v := range a {
-		s0 += (v - b[i]) * (v - b[i])
-	}
-	return s0 + s1 + (s2 + s3)
 }

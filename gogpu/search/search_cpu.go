@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"gogpu/gogpu/device/cpu"
-	"gogpu/gogpu/dispatch"
 	"gogpu/gogpu/search/scan"
 	"gogpu/gogpu/tensor"
 )
@@ -66,7 +65,7 @@ func (x *Index) scoreOnCPU(t *task, p plan) error {
 
 // loadQueries checks queries, and converts them to float32. Under cosine, it also gives them a length of 1.
 func (t *task) loadQueries(all tensor.Tensor, first, count int64) ([]float32, error) {
-	queries, given := make([]float32, count*t.dim), make([]float64, t.dim)
+	queries, given := make([]float32, count*t.width()), make([]float64, t.dim)
 	for i := range count {
 		tensor.Load(given, all.At((first+i)*t.dim), all.DType)
 		largest := 0.0
@@ -86,7 +85,7 @@ func (t *task) loadQueries(all tensor.Tensor, first, count int64) ([]float32, er
 			return nil, t.refuse("queries", flaw(first+i)*flawKinds+tooLong)
 		}
 		for j, v := range given {
-			queries[i*t.dim+int64(j)] = float32(v / length)
+			queries[i*t.width()+int64(j)] = float32(v / length)
 		}
 	}
 	return queries, nil
@@ -115,7 +114,7 @@ func (s *cpuSearch) cut(pieces []piece, first, count int64, queries []int32) []p
 	return pieces
 }
 
-func (s *cpuSearch) count() int64 { return int64(len(s.queries)) / s.dim }
+func (s *cpuSearch) count() int64 { return int64(len(s.queries)) / s.width() }
 
 func (s *cpuSearch) everything(slots int64) []piece {
 	all := make([]int32, s.count())
@@ -146,8 +145,9 @@ func (x *Index) probeOnCPU(s cpuSearch, probes int64) (pieces []piece, err error
 // cpuWorker is one goroutine's space.
 type cpuWorker struct {
 	*cpuSearch
-	best []leaders // for each query
-	row  []float32
+	best  []leaders // for each query
+	slots []int32
+	pairs pairs
 }
 
 // run returns the best k for each query, in order.
@@ -155,9 +155,7 @@ func (s *cpuSearch) run(pieces []piece, k int64) ([][]hit, error) {
 	workers := make([]*cpuWorker, cpu.Workers())
 	err := cpu.For(s.ctx, len(workers), int64(len(pieces)), func(worker int, i int64) error {
 		if workers[worker] == nil {
-			workers[worker] = &cpuWorker{cpuSearch: s, best: slices.Repeat([]leaders{newLeaders(k)}, int(s.count()))}
-			// The order of gonum's sums follows the alignment of the row, and Go aligns such sizes alike.
-			workers[worker].row = make([]float32, dispatch.RoundUp(s.dim, 16))[:s.dim]
+			workers[worker] = &cpuWorker{cpuSearch: s, best: slices.Repeat([]leaders{newLeaders(k)}, int(s.count())), pairs: s.newPairs()}
 		}
 		workers[worker].scan(pieces[i])
 		return nil
@@ -179,35 +177,37 @@ func (s *cpuSearch) run(pieces []piece, k int64) ([][]hit, error) {
 	})
 }
 
-// scan scores each pair alone, so that a score does not depend on its neighbours, and equal rows tie.
 func (w *cpuWorker) scan(p piece) {
-	for i, norm := range tensor.Slice[float32](w.from(w.rows, p.first).norms, p.count) {
-		slot := p.first + int64(i)
-		if norm != norm || w.allow != 0 && tensor.Slice[uint32](w.allow, slot/32+1)[slot/32]>>(slot%32)&1 == 0 {
-			continue
+	end := p.first + p.count
+	norms := tensor.Slice[float32](w.rows.norms, end)
+	for slot := p.first; slot < end; {
+		for w.slots = w.slots[:0]; slot < end && len(w.slots) < tileRows; slot++ {
+			if norms[slot] >= 0 && (w.allow == 0 || tensor.Slice[uint32](w.allow, slot/32+1)[slot/32]>>(slot%32)&1 == 1) {
+				w.slots = append(w.slots, int32(slot))
+			}
 		}
-		row, values := w.row, w.rows.values+uintptr(slot*w.pitch)
-		if w.dtype == tensor.Float32 {
-			row = tensor.Slice[float32](values, w.dim)
-		} else {
-			tensor.Load(row, values, w.dtype)
+		if len(w.slots) == 0 {
+			return
 		}
-		id, scale := slot, float32(-1/math.Sqrt(float64(cmp.Or(norm, 1))))
-		if w.ids != nil {
-			id = w.ids[slot]
-		}
-		for _, query := range p.queries {
-			w.best[query].offer(hit{w.cost(w.queries[int64(query)*w.dim:][:w.dim], row, scale), id})
+		sums := w.pairs.sum(&w.format, w.rows, w.slots, w.queries, p.queries)
+		for i, slot := range w.slots {
+			w.offer(slot, norms[slot], p.queries, sums[i*len(p.queries):])
 		}
 	}
 }
 
-func (w *cpuWorker) cost(query, row []float32, scale float32) float32 {
+func (w *cpuWorker) offer(slot int32, norm float32, queries []int32, sums []float32) {
+	id, scale, limit := int64(slot), float32(-1), float32(math.MaxFloat32)
+	if w.ids != nil {
+		id = w.ids[slot]
+	}
 	switch w.metric {
 	case scan.L2:
-		return squaredDistance(query, row)
+		scale = 1
 	case scan.Cosine:
-		return max(-1, min(1, dot(query, row)*scale))
+		scale, limit = float32(-1/math.Sqrt(float64(cmp.Or(norm, 1)))), 1
 	}
-	return -dot(query, row)
+	for i, query := range queries {
+		w.best[query].offer(hit{max(-limit, min(limit, sums[i]*scale)), id})
+	}
 }

@@ -34,6 +34,14 @@ def test_finds_the_best_of_the_stored_values(device, metric, dtype):
         assert_best(index.search(q, k), q, x.astype(TYPES[dtype]), metric)
 
 
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_every_small_value_of_a_type_is_read_exactly(device, dtype):
+    values = np.arange(1 << 16, dtype="uint16").view(TYPES[dtype]).astype("float32")
+    values = values[(np.abs(values) < 1e-3) & (np.abs(values) > 1e-8)][::7, None]
+    scores, ids = filled(values, device, metric="ip", dtype=dtype).search([1.0], len(values))
+    assert_same(scores, values[ids, 0])
+
+
 @pytest.mark.parametrize("metric", ["ip", "l2"])
 def test_ties_go_to_the_lower_id_whatever_the_order(device, kind, metric):
     x, q = whole(5000, 3), whole(9, 3, 1)
