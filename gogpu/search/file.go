@@ -58,7 +58,7 @@ func (x *Index) Save(ctx context.Context, path string) error {
 	}
 	return x.write(t, func() error {
 		if err := store.Stream(path, func(file io.Writer) error { return x.writeTo(t, file) }); err != nil {
-			return fault.KindOf(err).Errorf("%s: cannot write %q: %w", op, path, err)
+			return fault.KindOf(err).Errorf("%s: cannot write %q: %w", op, path, store.Cause(err))
 		}
 		return nil
 	})

@@ -7,15 +7,14 @@ import (
 	"encoding/json"
 	"hash/crc32"
 	"io"
-	"os"
 	"slices"
 	"strconv"
-	"syscall"
 
 	"gogpu/gogpu/device/cuda"
 	"gogpu/gogpu/dispatch"
 	"gogpu/gogpu/fault"
 	"gogpu/gogpu/search/scan"
+	"gogpu/gogpu/store"
 	"gogpu/gogpu/tensor"
 )
 
@@ -24,16 +23,12 @@ const maxHeaderBytes = 1 << 16
 // Load opens a file that Save wrote. It checks the whole file before it allocates the index.
 func Load(ctx context.Context, path string, devices []int) (*Index, error) {
 	op := "search.load: " + strconv.Quote(path)
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // opening a pipe would wait for its writer
+	file, size, err := store.OpenFile(path)
 	if err != nil {
-		return nil, fault.Other.Errorf("search.load: %w", err)
+		return nil, fault.KindOf(err).Errorf("%s: %w", op, err)
 	}
 	defer file.Close() //nolint:errcheck // it is only read
-	info, err := file.Stat()
-	if err != nil || !info.Mode().IsRegular() {
-		return nil, fault.Value.Errorf("%s is not a regular file", op)
-	}
-	return read(ctx, op, io.NewSectionReader(file, 0, info.Size()), devices)
+	return read(ctx, op, io.NewSectionReader(file, 0, size), devices)
 }
 
 func read(ctx context.Context, op string, file *io.SectionReader, devices []int) (*Index, error) {

@@ -4,8 +4,8 @@ package store
 import (
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 )
@@ -36,7 +36,7 @@ func Stream(path string, write func(io.Writer) error) error {
 	}
 	old, missing := os.Stat(path)
 	if missing == nil && !old.Mode().IsRegular() {
-		return fmt.Errorf("%s is not a regular file", path)
+		return &fs.PathError{Op: "replace", Path: path, Err: errors.New("it is not a regular file")}
 	}
 	file, err := os.OpenFile(filepath.Join(filepath.Dir(path), ".gogpu-"+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 	if err != nil {

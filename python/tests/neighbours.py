@@ -2,9 +2,9 @@
 
 import ml_dtypes
 import numpy as np
+from support import assert_same, to_numpy
 
 from gogpu.search import Index
-from support import assert_same, to_numpy
 
 METRICS = ["cosine", "ip", "l2"]
 TYPES = {"float32": np.float32, "float16": np.float16, "bfloat16": ml_dtypes.bfloat16}

@@ -8,12 +8,12 @@ import ml_dtypes
 import numpy as np
 import pytest
 import torch
+from neighbours import METRICS, TYPES, assert_best, assert_same_results, filled, normal, snapshot, whole
+from support import INTERRUPT, DLPackOnly, assert_same, label, late_fill, needs, only, rounds, run
 
 import gogpu
 from gogpu._lab.sanitize import SANITIZER
 from gogpu.search import Index
-from neighbours import METRICS, TYPES, assert_best, assert_same_results, filled, normal, snapshot, whole
-from support import INTERRUPT, DLPackOnly, assert_same, label, late_fill, needs, only, rounds, run
 
 # The second has lists from 96 vectors on, and looks in them all.
 KINDS = {"flat": {}, "ivf_flat": {"kind": "ivf_flat", "lists": 3, "probes": 3}}

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from neighbours import METRICS, TYPES, assert_best, assert_same_results, clustered, filled, normal, snapshot, whole
+from support import assert_same, label, run
 
 import gogpu
 from gogpu.search import Index, load
-from neighbours import METRICS, TYPES, assert_best, assert_same_results, clustered, filled, normal, snapshot, whole
-from support import assert_same, label, run
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -85,7 +85,7 @@ def test_paths_that_are_not_files(tmp_path):
         load(tmp_path / "missing")
     os.mkfifo(tmp_path / "pipe")
     for path in (tmp_path, tmp_path / "pipe"):
-        with pytest.raises(ValueError, match="not a regular file"):
+        with pytest.raises(ValueError, match="expected a file, got a"):
             load(path)
         with pytest.raises(gogpu.Error, match="not a regular file"):
             Index(2).save(path)
@@ -153,7 +153,11 @@ def test_cosine_is_faisss_inner_product_of_unit_vectors(device, faiss):
 
 
 def test_own_training_is_as_good_as_faisss(device, faiss):
-    x, q, theirs = clustered(6000, clusters=300), clustered(200, seed=1, clusters=300), faiss.index_factory(24, "IVF64,Flat")
+    x, q, theirs = (
+        clustered(6000, clusters=300),
+        clustered(200, seed=1, clusters=300),
+        faiss.index_factory(24, "IVF64,Flat"),
+    )
     theirs.train(x)
     theirs.add(x)
     ours = filled(x, device, kind="ivf_flat", metric="l2", lists=64)

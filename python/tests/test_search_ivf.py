@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from neighbours import METRICS, TYPES, assert_best, assert_same_results, clustered, filled, normal, snapshot, whole
 
 import gogpu
 from gogpu.search import Index
-from neighbours import METRICS, TYPES, assert_best, assert_same_results, clustered, filled, normal, snapshot, whole
 
 
 def ivf(vectors, device, **options):

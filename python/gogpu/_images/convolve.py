@@ -12,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from gogpu._images.arguments import PathLike, Source, count, file_bytes, from_hex, is_path, shown, to_hex
+from gogpu._arguments import PathLike, Source, count, file_bytes, from_hex, is_path, shown, to_hex
 from gogpu._images.filters import make_filter
 from gogpu._images.job import Job
 from gogpu._interop import is_tensor

@@ -8,7 +8,7 @@ import os
 import numpy as np
 from numpy.typing import NDArray
 
-from gogpu._images.arguments import PathLike, is_path
+from gogpu._arguments import PathLike, is_path
 from gogpu._native import core
 
 

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gogpu._images.arguments import from_hex, shown
+from gogpu._arguments import from_hex, shown
 from gogpu._images.report import Failure, Report
 from gogpu._lab.progress import progress_bar
 from gogpu._native import core

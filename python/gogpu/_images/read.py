@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gogpu._arguments import Source, count, file_bytes, is_path, shown, to_hex
 from gogpu._errors import OutOfMemoryError
-from gogpu._images.arguments import Source, count, file_bytes, is_path, shown, to_hex
 from gogpu._native import core
 
 _OP = "images.read"

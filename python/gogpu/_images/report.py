@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from gogpu import _report
+from gogpu._arguments import shown
 from gogpu._images import timeline
-from gogpu._images.arguments import shown
 from gogpu._lab.profile_rows import Row, Rows
 from gogpu._report import Table, format_bytes, format_ms, three_digits
 

@@ -2,22 +2,15 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from gogpu._arguments import count
 from gogpu._dtypes import find
-from gogpu._images.arguments import count
 from gogpu._interop import is_array
 from gogpu._placement import device_index
-
-
-def integer(op: str, name: str, value: Any) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"{op}: expected an integer for {name}, got {value!r}")
-    return operator.index(value)
 
 
 def options(
@@ -26,7 +19,7 @@ def options(
     """An index's options, as Go takes them."""
     stored = find(dtype)
     names = [str(kind), str(metric), str(dtype) if stored is None else stored.name]
-    return names, [integer(op, "dim", dim), count(op, "lists", lists), count(op, "probes", probes)]
+    return names, [count(op, "dim", dim), count(op, "lists", lists), count(op, "probes", probes)]
 
 
 def device_list(op: str, devices: Any) -> list[int]:

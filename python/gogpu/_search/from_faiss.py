@@ -36,9 +36,11 @@ def read(index: Any) -> Parts:
             raise ValueError(f"{OP}: the IndexIDMap's {len(ids)} ids do not match the index inside it")
         return parts._replace(ids=ids[rows])
     name = type(inner).__name__
-    if not isinstance(inner, faiss.IndexFlat) and name != "IndexIVFFlat" or "Panorama" in name:
+    if (not isinstance(inner, faiss.IndexFlat) and name != "IndexIVFFlat") or "Panorama" in name:
         advice = "; bring it to the host with faiss.index_gpu_to_cpu" if name.startswith("Gpu") else ""
-        raise TypeError(f"{OP}: expected an IndexFlat or an IndexIVFFlat, alone or in an IndexIDMap, got {name}{advice}")
+        raise TypeError(
+            f"{OP}: expected an IndexFlat or an IndexIVFFlat, alone or in an IndexIDMap, got {name}{advice}"
+        )
     metric = {faiss.METRIC_INNER_PRODUCT: "ip", faiss.METRIC_L2: "l2"}.get(inner.metric_type)
     if metric is None:
         names = [key for key, value in vars(faiss).items() if key.startswith("METRIC_") and value == inner.metric_type]
@@ -66,7 +68,9 @@ def _read_lists(faiss: Any, ivf: Any, metric: str) -> Parts:
         if not count:
             continue
         codes, own = ivf.invlists.get_codes(number), ivf.invlists.get_ids(number)
-        vectors[first : first + count] = faiss.rev_swig_ptr(codes, count * ivf.d * 4).view(np.float32).reshape(count, -1)
+        vectors[first : first + count] = (
+            faiss.rev_swig_ptr(codes, count * ivf.d * 4).view(np.float32).reshape(count, -1)
+        )
         ids[first : first + count] = faiss.rev_swig_ptr(own, count)
         ivf.invlists.release_codes(number, codes)
         ivf.invlists.release_ids(number, own)

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
+import operator
 import os
 import tempfile
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gogpu._arguments import PathLike, count, to_hex
 from gogpu._dtypes import resolve
-from gogpu._images.arguments import count, to_hex
 from gogpu._interop import describe, is_tensor
 from gogpu._memory import result_like
 from gogpu._native import core
 from gogpu._placement import active, placement
 from gogpu._search import from_faiss
-from gogpu._search.arguments import as_array, as_ids, device_list, integer, options
+from gogpu._search.arguments import as_array, as_ids, device_list, options
 from gogpu._view import device_name
 
 _MAX_K = 2048
@@ -99,10 +100,8 @@ class Index:
         """
         op = "Index.search"
         where = active.get() if stream is None else placement(None, stream)
-        if type(k) is not int:
-            k = integer(op, "k", k)
-        if not 0 < k <= _MAX_K:
-            raise ValueError(f"{op}: expected k from 1 to {_MAX_K}, got {k}")
+        if type(k) is not int or not 0 < k <= _MAX_K:  # Go checks it too, but only once the results exist
+            k = count(op, "k", k, _MAX_K)
         if is_tensor(queries) and not queries.is_nested:
             shape = (*queries.shape[:-1][:1], k)
         else:
@@ -129,7 +128,7 @@ class Index:
     ) -> float:
         """The share of the exact top `k` that `search` finds for these queries, from 0 to 1."""
         op = "Index.recall"
-        sizes = integer(op, "k", k), count(op, "probes", probes)
+        sizes = count(op, "k", k), count(op, "probes", probes)
         result = core.index_recall(self._handle, queries, as_ids(op, allow), *sizes, placement(None, stream))
         return core.index_number(result)
 
@@ -148,8 +147,8 @@ class Index:
         core.index_vectors(self._handle, ids, out, where)
         return out
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes one file, which `gogpu.search.load` opens on any device. It replaces an old one whole, or not at all."""
+    def save(self, path: PathLike) -> None:
+        """Writes one file, which `gogpu.search.load` opens on any device. An old one is replaced whole or kept."""
         core.index_save(self._handle, to_hex("Index.save", path))
 
     def close(self) -> None:
@@ -201,8 +200,8 @@ class Index:
     def __len__(self) -> int:
         return int(self._info()["size"])
 
-    def __contains__(self, id: object) -> bool:
-        number = integer("Index", "an id", id)
+    def __contains__(self, id: SupportsIndex) -> bool:
+        number = operator.index(id)
         return 0 <= number < 1 << 63 and bool(core.index_number(core.index_has(self._handle, number)))
 
     def __enter__(self) -> Index:
@@ -231,7 +230,7 @@ class Index:
         )
 
 
-def load(path: str | os.PathLike[str], *, devices: Any = None) -> Index:
+def load(path: PathLike, *, devices: Any = None) -> Index:
     """The index in a file that `Index.save` wrote. A truncated, altered or newer file raises ValueError."""
     name = to_hex("search.load", path)
     os.stat(path)  # for Python's own FileNotFoundError
