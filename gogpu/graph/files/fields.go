@@ -58,12 +58,19 @@ func (s *splitter) split(line []byte) ([][]byte, error) {
 			}
 		}
 		start := i
-		for i < len(line) && !s.parts(line[i]) {
-			if s.endsLine(line, i) {
-				line = line[:i]
+		if i < len(line) && s.endsLine(line, i) {
+			line = line[:i]
+		}
+		for separator := s.separator; i < len(line) && line[i] != separator; i++ {
+			if line[i] > ' ' {
+				continue
+			}
+			if s.parts(line[i]) {
 				break
 			}
-			i++
+			if i+1 < len(line) && s.endsLine(line, i+1) {
+				line = line[:i+1]
+			}
 		}
 		text := bytes.TrimSpace(line[start:i])
 		if s.separator != blanks || len(text) > 0 && (len(s.fields) != 1 || !isArrow(text)) {

@@ -38,7 +38,7 @@ var numeral = regexp.MustCompile(`^[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?$`)
 
 func (r row) numbered(places ...int) bool {
 	return !slices.ContainsFunc(places, func(place int) bool {
-		_, _, ok := wideInteger(string(cell(r.fields, place)))
+		_, _, ok := wideInteger(cell(r.fields, place))
 		return !ok
 	})
 }

@@ -2,6 +2,7 @@ package files
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -89,15 +90,18 @@ func (c *contents) parseList(ctx context.Context, l *lines, v *vertices, o Optio
 	c.Directed, c.weighted = o.Directed.or(!p.undirected), p.weight >= 0 && !p.attributes
 	for _, r := range rows {
 		if err := p.read(r.text, r.line); err != nil {
-			return atLine(r.line, err)
+			return err
 		}
 	}
 	for text, ok := l.next(); ok; text, ok = l.next() {
 		if !p.skips(text, l.number) {
 			if err := p.read(text, l.number); err != nil {
-				return atLine(l.number, err)
+				return err
 			}
 		}
+	}
+	if err := v.flush(c.all); err != nil {
+		return err
 	}
 	if len(c.all) == 0 && v.count == 0 && o.Nodes < 0 {
 		return errors.New("it holds no edges")
@@ -109,6 +113,13 @@ func (c *contents) parseList(ctx context.Context, l *lines, v *vertices, o Optio
 }
 
 func (p *list) read(text []byte, line int64) error {
+	if err := p.readEdge(text, line); err != nil {
+		return cmp.Or(p.flush(p.out.all), atLine(line, err)) // an earlier line may be bad too
+	}
+	return p.flushIfFull(p.out.all)
+}
+
+func (p *list) readEdge(text []byte, line int64) error {
 	fields, err := p.split(text)
 	if p.separator == '\t' && len(fields) == 1 { // an editor has put spaces for the tabs
 		fields, err = (&splitter{separator: blanks, comments: p.comments}).split(text)
@@ -127,18 +138,17 @@ func (p *list) read(text []byte, line int64) error {
 		return err
 	}
 	var e edge
-	if e.src, err = p.number(source, line); err != nil {
-		return err
-	}
-	if e.dst, err = p.number(target, line); err != nil {
-		return err
-	}
 	if p.weight >= 0 {
 		if e.weight, err = p.readWeight(cell(fields, p.weight), line); err != nil {
 			return fmt.Errorf("%w; weighted=False leaves the weights out", err)
 		}
 	}
-	return p.out.add(e)
+	if err := p.out.add(e); err != nil {
+		return err
+	}
+	p.queue(source, line)
+	p.queue(target, line)
+	return nil
 }
 
 // checkWidth refuses more fields than the first line has, since a separator inside a name or a number moves those after it.

@@ -99,7 +99,7 @@ func (c *contents) parse(ctx context.Context, l *lines, path string, o Options) 
 	case strings.EqualFold(filepath.Ext(name), ".mtx") && first != nil:
 		return l.errorf(`expected a first line such as "%%%%MatrixMarket matrix coordinate real general", got %.60q`, first)
 	}
-	v := &vertices{options: o}
+	v := &vertices{table: newTable(), options: o}
 	if stem, ok := strings.CutSuffix(name, ".e"); ok {
 		if err := v.readListed(ctx, stem+".v", stem+".v.gz"); err != nil {
 			return err

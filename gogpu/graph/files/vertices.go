@@ -22,21 +22,57 @@ type Names struct {
 	First    int64
 }
 
-// Most files' integers are below this, and a table is several times faster than a map.
-const tableLimit = 1 << 24
-
-// vertices numbers names as they are met. Sorting them at the end makes the graph independent of the lines' order.
+// vertices numbers names in batches. Sorting them at the end makes the graph independent of the lines' order.
 type vertices struct {
+	table
 	options Options
-	listed  string // the file that has named them all
-	count   int32
-	table   []int32 // one more than each number
-	large   map[int64]int32
-	texts   map[string]int32
-	strays  []error // for the first few texts, in case they are slips among integers
+	listed  string  // the file that has named them all
+	strays  []error // for the first few names that are not integers, in case they are slips
+
+	// The names that wait.
+	text   []byte
+	ends   []int
+	lines  []int64
+	hashes []uint64
 }
 
-func (v *vertices) number(name []byte, line int64) (int32, error) {
+const batchNames, maxStrays = 256, 3
+
+// queue adds a name to the batch.
+func (v *vertices) queue(name []byte, line int64) {
+	v.text = append(v.text, name...)
+	v.ends, v.lines, v.hashes = append(v.ends, len(v.text)), append(v.lines, line), append(v.hashes, v.hash(name))
+}
+
+// flush numbers the batch, which holds the ends of the last of these edges, if there are any.
+func (v *vertices) flush(edges []edge) error {
+	v.warm(v.hashes)
+	start := 0
+	for i, end := range v.ends {
+		number, err := v.number(v.text[start:end], v.hashes[i], v.lines[i])
+		if start = end; err != nil {
+			return atLine(v.lines[i], err)
+		}
+		switch at := len(edges) - len(v.ends)/2 + i/2; {
+		case edges == nil:
+		case i%2 == 0:
+			edges[at].src = number
+		default:
+			edges[at].dst = number
+		}
+	}
+	v.text, v.ends, v.lines, v.hashes = v.text[:0], v.ends[:0], v.lines[:0], v.hashes[:0]
+	return nil
+}
+
+func (v *vertices) flushIfFull(edges []edge) error {
+	if len(v.ends) < batchNames {
+		return nil
+	}
+	return v.flush(edges)
+}
+
+func (v *vertices) number(name []byte, hash uint64, line int64) (int32, error) {
 	if nodes := v.options.Nodes; nodes >= 0 {
 		n, ok := wholeNumber(name)
 		if !ok || n < 0 || n >= nodes {
@@ -44,49 +80,20 @@ func (v *vertices) number(name []byte, line int64) (int32, error) {
 		}
 		return int32(n), nil
 	}
-	n, isInteger := integer(name)
-	inTable := isInteger && n >= 0 && n < tableLimit
-	var place int32
-	switch {
-	case inTable:
-		if missing := int(n) + 1 - len(v.table); missing > 0 {
-			v.table = append(v.table, make([]int32, missing)...)
-		}
-		place = v.table[n]
-	case isInteger:
-		place = v.large[n]
-	default:
-		place = v.texts[string(name)]
-	}
-	switch {
-	case place > 0:
-		return place - 1, nil
+	switch number := v.find(name, hash); {
+	case number >= 0:
+		return number, nil
 	case v.listed != "":
 		return 0, fmt.Errorf("the vertex %.40q is not in %q", name, v.listed)
 	case int64(v.count) == v.options.MaxNodes:
 		return 0, fmt.Errorf("expected at most %d vertices, which max_nodes can raise", v.count)
-	case v.count == 0:
-		v.large, v.texts = map[int64]int32{}, map[string]int32{}
 	}
-	switch v.count++; {
-	case inTable:
-		v.table[n] = v.count
-	case isInteger:
-		v.large[n] = v.count
-	default:
-		if v.texts[string(name)] = v.count; len(v.texts) <= maxStrays {
-			v.noteStray(name, line)
+	if len(v.strays) <= maxStrays {
+		if _, _, ok := wideInteger(name); !ok {
+			v.strays = append(v.strays, fmt.Errorf("line %d: expected an integer like the other vertices, got %.40q; names=True reads them all as text", line, name))
 		}
 	}
-	return v.count - 1, nil
-}
-
-const maxStrays = 3
-
-func (v *vertices) noteStray(name []byte, line int64) {
-	if _, _, ok := wideInteger(string(name)); !ok {
-		v.strays = append(v.strays, fmt.Errorf("line %d: expected an integer like the other vertices, got %.40q; names=True reads them all as text", line, name))
-	}
+	return v.add(name, hash), nil
 }
 
 // readListed reads the first of these Graphalytics vertex files that exists.
@@ -99,17 +106,18 @@ func (v *vertices) readListed(ctx context.Context, paths ...string) error {
 					continue
 				}
 				fields, err := s.split(line)
-				if err == nil && len(fields) > 0 {
-					_, err = v.number(fields[0], l.number)
-				}
 				if err != nil {
 					return atLine(l.number, err)
 				}
+				v.queue(cell(fields, 0), l.number)
+				if err := v.flushIfFull(nil); err != nil {
+					return err
+				}
 			}
-			return nil
+			return v.flush(nil)
 		})
 		if err == nil {
-			v.listed, v.strays = filepath.Base(path), nil
+			v.listed = filepath.Base(path)
 			return nil
 		} else if !errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("in %q: %w", filepath.Base(path), err)
@@ -119,10 +127,11 @@ func (v *vertices) readListed(ctx context.Context, paths ...string) error {
 }
 
 // wideInteger reads a whole number, or an integer of 64 bits, which may need them all.
-func wideInteger(text string) (n int64, unsigned, ok bool) {
-	if n, ok = wholeNumber([]byte(text)); ok {
+func wideInteger(name []byte) (n int64, unsigned, ok bool) {
+	if n, ok = wholeNumber(name); ok {
 		return n, false, true
 	}
+	text := string(name)
 	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
 		return n, false, strconv.FormatInt(n, 10) == text
 	}
@@ -157,36 +166,22 @@ func rank[T cmp.Ordered](ctx context.Context, all []named[T]) (names []T, places
 	return names, places, err
 }
 
-func (v *vertices) integers() []named[int64] {
-	all := make([]named[int64], 0, v.count)
-	for n, place := range v.table {
-		if place > 0 {
-			all = append(all, named[int64]{int64(n), place - 1})
-		}
-	}
-	for n, place := range v.large {
-		all = append(all, named[int64]{n, place - 1})
-	}
-	return all
-}
-
 // asIntegers reports false unless one 64-bit type holds every name.
 func (v *vertices) asIntegers() (all []named[int64], unsigned, ok bool) {
-	all = v.integers()
-	negative := slices.ContainsFunc(all, func(each named[int64]) bool { return each.name < 0 })
-	for text, place := range v.texts {
-		n, wide, ok := wideInteger(text)
-		if !ok {
-			return nil, false, false
-		}
-		all, unsigned, negative = append(all, named[int64]{n, place - 1}), unsigned || wide, negative || n < 0 && !wide
+	if len(v.strays) > 0 || v.options.Names {
+		return nil, false, false
+	}
+	all, negative := make([]named[int64], 0, v.count), false
+	for number, name := range v.all() {
+		n, wide, _ := wideInteger(name)
+		all, unsigned, negative = append(all, named[int64]{n, number}), unsigned || wide, negative || n < 0 && !wide
 	}
 	return all, unsigned, !unsigned || !negative
 }
 
 // sorted returns the names, and the final number of each vertex.
 func (v *vertices) sorted(ctx context.Context) (names Names, places []int32, err error) {
-	if all, unsigned, ok := v.asIntegers(); ok && !v.options.Names {
+	if all, unsigned, ok := v.asIntegers(); ok {
 		var flip int64
 		if names.Unsigned = unsigned; unsigned {
 			flip = math.MinInt64
@@ -200,15 +195,12 @@ func (v *vertices) sorted(ctx context.Context) (names Names, places []int32, err
 		}
 		return names, places, err
 	}
-	if len(v.strays) > 0 && len(v.texts) <= maxStrays && 3*len(v.texts) <= int(v.count) && !v.options.Names {
+	if n := len(v.strays); n > 0 && n <= maxStrays && 3*n <= int(v.count) && !v.options.Names && v.listed == "" {
 		return names, nil, v.strays[0]
 	}
 	all := make([]named[string], 0, v.count)
-	for _, each := range v.integers() {
-		all = append(all, named[string]{strconv.FormatInt(each.name, 10), each.place})
-	}
-	for text, place := range v.texts {
-		all = append(all, named[string]{store.AsUTF8(text), place - 1})
+	for number, name := range v.all() {
+		all = append(all, named[string]{store.AsUTF8(string(name)), number})
 	}
 	names.Texts, places, err = rank(ctx, all)
 	return names, places, err
