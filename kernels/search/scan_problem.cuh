@@ -49,6 +49,9 @@ struct alignas(8) Seat {
   int first_tile;
 };
 
+static_assert(sizeof(Query) == 16 && sizeof(Summary) == 8 && sizeof(Span) == 8 && sizeof(Tile) == 24 && sizeof(Seat) == 8,
+              "the host lays these out");
+
 struct Problem {
   const char* values;
   const float* norms;

@@ -39,7 +39,7 @@ const (
 )
 
 // The sizes of the kernels' structs.
-const queryBytes, summaryBytes, spanBytes, tileBytes, seatBytes, visitBytes, hitBytes = 16, 8, 8, 20, 8, 8, 16
+const queryBytes, summaryBytes, spanBytes, tileBytes, seatBytes, visitBytes, hitBytes = 16, 8, 8, 24, 8, 8, 16
 
 // types is in the order of the kernels' Type.
 var types = []tensor.DType{tensor.Float32, tensor.Float16, tensor.BFloat16, tensor.Float64}
