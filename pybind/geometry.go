@@ -19,9 +19,11 @@ func onArrays(op string, workspace *Value, plan func(o []dispatch.Operand) (*dis
 }
 
 // SemanticForces writes the force on each embedding. The result is as for submitOp.
-func SemanticForces(workspace, embeddings, neighbors, similarities, out *Value, attract, repel float64, placement []int64) (int64, Pending, error) {
+func SemanticForces(workspace, embeddings, neighbors, similarities, out *Value, attract, repel float64, variant string,
+	placement []int64,
+) (int64, Pending, error) {
 	return onArrays("semantic_forces", workspace, func(o []dispatch.Operand) (*dispatch.Call, error) {
-		return geometry.PlanForces(request(placement), &o[0], &o[1], &o[2], &o[3], geometry.Thresholds{Attract: attract, Repel: repel})
+		return geometry.PlanForces(request(placement), &o[0], &o[1], &o[2], &o[3], geometry.Thresholds{Attract: attract, Repel: repel}, variant)
 	}, named{"embeddings", embeddings}, named{"neighbors", neighbors}, named{"similarities", similarities}, named{"out", out})
 }
 

@@ -13,12 +13,20 @@ import (
 
 // Launch queues one version of a kernel whose arguments are all 8 bytes wide.
 func (b *Builtin[K]) Launch(t *Target, key K, config cuda.Config, words ...int64) error {
+	return b.LaunchStructs(t, key, config, nil, words...)
+}
+
+// LaunchStructs is Launch for a kernel whose first arguments are structs, with fields that are all 8 bytes wide.
+func (b *Builtin[K]) LaunchStructs(t *Target, key K, config cuda.Config, structs [][]int64, words ...int64) error {
 	f, err := b.On(t.GPU, key)
 	if err != nil {
 		return err
 	}
 	p := cuda.NewParams()
 	defer p.Release()
+	for _, fields := range structs {
+		p.Bytes(cuda.BytesOf(fields))
+	}
 	p.Ints(words...)
 	return t.Launch(f, config, p)
 }

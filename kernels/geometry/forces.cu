@@ -2,13 +2,10 @@
 //
 // A team sums one slice of one row's columns. blockIdx.y is the slice, so the GPU finishes one slice of every row
 // before it starts the next, and a larger share of what it gathers from fits in L2.
-#include "geometry/checks.cuh"
+#include "geometry/links.cuh"
 #include "geometry/team.cuh"
 #include "rows/pack.cuh"
 
-#ifndef SIMILARITY
-#define SIMILARITY float
-#endif
 // Packs that a lane holds, and neighbours that it loads at once.
 #ifndef PACKS
 #define PACKS 1
@@ -17,22 +14,13 @@
 #define BATCH 4
 #endif
 
-// The thresholds are compared in the similarities' own type, so that a stored 0.8 is not above 0.8.
-__device__ inline REAL strength(SIMILARITY similarity, double attract, double repel) {
-  const double s = (double)similarity;
-  if (similarity > SIMILARITY(attract)) return REAL(s - attract);
-  return similarity < SIMILARITY(repel) ? REAL(-0.5 * (repel - s)) : REAL(0);
-}
-
 // Without a number of blocks, the compiler saves registers by waiting for each load of a batch in turn.
 extern "C" __global__ void __launch_bounds__(THREADS, 4)
-    semantic_forces(const T* __restrict__ embeddings, Integers neighbors, const SIMILARITY* __restrict__ similarities,
-                    T* __restrict__ forces, long long rows, long long width, long long count, double attract, double repel,
-                    unsigned long long* verdict) {
+    semantic_forces(Links links, const T* __restrict__ embeddings, T* __restrict__ forces, long long width) {
   using Values = Pack<T, VEC>;
   const Team team;
   const long long row = team.number, column = ((long long)blockIdx.y * PACKS * LANES + team.lane) * VEC;
-  if (row >= rows) return;
+  if (row >= links.rows) return;
 
   bool inside[PACKS];
   Values own[PACKS] = {};
@@ -42,25 +30,15 @@ extern "C" __global__ void __launch_bounds__(THREADS, 4)
     if (inside[p]) own[p].load<false>(embeddings + row * width + column + p * LANES * VEC);
   }
 
-  for (long long k = 0; k < count; k += LANES) {
-    int neighbor = 0;
-    REAL m = 0;
-    if (k + team.lane < count) {
-      const long long at = row * count + k + team.lane, index = neighbors[at];
-      const SIMILARITY similarity = similarities[at];
-      if (index >= 0 && index < rows && isfinite((double)similarity)) {
-        neighbor = index, m = strength(similarity, attract, repel);
-      } else if (index != -1 && blockIdx.y == 0) {
-        refuse(verdict, at);
-      }
-    }
-    for (unsigned left = team.ballot(m != 0); left;) {
+  for (long long k = 0; k < links.count; k += LANES) {
+    const Link link = links.at(row, k + team.lane, blockIdx.y == 0);
+    for (unsigned left = team.ballot(link.m != 0); left;) {
       Values theirs[BATCH][PACKS];
       REAL weights[BATCH];
       UNROLLED for (int b = 0; b < BATCH; b++) {
         const int source = __ffs(left) - 1;
-        const T* from = embeddings + team.from(source, neighbor) * width + column;
-        weights[b] = team.from(source, m);
+        const T* from = embeddings + team.from(source, link.neighbor) * width + column;
+        weights[b] = team.from(source, link.m);
         if (!left) weights[b] = 0;
         UNROLLED for (int p = 0; p < PACKS; p++) {
           theirs[b][p] = own[p];

@@ -16,7 +16,7 @@ struct Weights {
 };
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
-    ontology_penalty(const T* coords, Integers parents, Integers levels, Weights weights, const int* order, T* penalties,
+    ontology_penalty(Integers parents, Integers levels, Weights weights, const T* coords, const int* order, T* penalties,
                      const T* grad, Slope* slopes, long long rows, long long width, long long steps, unsigned long long* verdict) {
   const Team team;
   const long long place = team.number * steps + team.lane;

@@ -4,7 +4,7 @@
 #include "geometry/lorentz.cuh"
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
-    ontology_gradient(const T* __restrict__ coords, Integers parents, Families f, const Slope* __restrict__ slopes, T* gradient,
+    ontology_gradient(Integers parents, Families f, const T* __restrict__ coords, const Slope* __restrict__ slopes, T* gradient,
                       long long rows, long long width, long long later) {
   const Team team;
   if (team.number >= (later ? f.totals[1] : rows)) return;

@@ -22,13 +22,15 @@ def problem(rows, width, count, dtype="float32", index="int32", similarity="floa
     )
 
 
-def check(e, neighbors, similarities, device, **thresholds):
+def check(e, neighbors, similarities, device, variant=None, **thresholds):
     attract, repel = thresholds.get("attract", 0.8), thresholds.get("repel", 0.3)
     wide, s, stored = e.astype(np.float64), similarities.astype(np.float64), similarities.dtype.type
     m = np.where(s > float(stored(attract)), s - attract, np.where(s < float(stored(repel)), -0.5 * (repel - s), 0))
     terms = np.where(neighbors < 0, 0, m)[..., None] * (wide[neighbors] - wide[:, None])
     out = np.full_like(e, np.nan)
-    assert graph.semantic_forces(e, neighbors, similarities, out=out, device=device, **thresholds) is out
+    assert (
+        graph.semantic_forces(e, neighbors, similarities, out=out, variant=variant, device=device, **thresholds) is out
+    )
     # The sums' rounding, and then the result's own.
     info = ml_dtypes.finfo(e.dtype)
     allowed = (1e-15 if e.itemsize == 8 else 5e-7) * np.abs(terms).sum(1) + float(info.smallest_subnormal)
@@ -60,6 +62,21 @@ def test_widths_and_counts(device, width):
 def test_types(device, dtype, index, similarity):
     for width in (7, 264):
         check(*problem(101, width, 40, dtype, index, similarity), device)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_waves(dtype):
+    for rows, width, count in ((1, 8, 1), (37, 8, 0), (131, 136, 5), (70, 768, 33), (9, 40, 300), (70_001, 72, 3)):
+        check(*problem(rows, width, count, dtype), "cuda", "waves")
+    e, neighbors, similarities = problem(90, 8, 41, dtype)
+    e[7], similarities[7], similarities[neighbors == 7] = np.nan, 0.5, 0.5
+    assert np.isfinite(graph.semantic_forces(e, neighbors, similarities, variant="waves")).all()
+    neighbors[17, 35] = 90
+    with pytest.raises(ValueError, match=r"neighbors\[17, 35\]"):
+        graph.semantic_forces(e, neighbors, similarities, variant="waves")
+    with pytest.raises(ValueError, match="multiple of 16 bytes"):
+        graph.semantic_forces(*problem(9, 7, 3, dtype), variant="waves")
 
 
 def test_random_problems(device):
@@ -131,6 +148,7 @@ def test_bad_arguments():
         ((e, n, s), {"attract": 0.2}, ValueError, "repel ≤ attract"),
         ((e, n, s), {"repel": np.nan}, ValueError, "finite thresholds"),
         ((e, n, s), {"repel": "low"}, TypeError, "a real number for repel"),
+        ((e, n, s), {"variant": "fast"}, ValueError, 'among "gather", "waves"'),
         ((e, n, s), {"out": e}, ValueError, "out overlaps embeddings"),
     ]:
         with pytest.raises(kind, match=f"semantic_forces: .*{words}"):

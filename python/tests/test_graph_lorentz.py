@@ -224,7 +224,8 @@ def every_kernel():
         graph.ontology_penalty(x, parents, levels, level_weights=np.ones(levels.max() + 1), gradient=True)
         neighbors = np.resize(parents, (203, 37))
         graph.semantic_forces(x, neighbors, np.cos(neighbors))
-        graph.semantic_forces(np.tile(x, 4), neighbors, np.cos(neighbors))
+        for variant in ("gather", "waves"):
+            graph.semantic_forces(np.tile(x, 4), neighbors, np.cos(neighbors), variant=variant)
         with pytest.raises(ValueError, match="parents"):
             graph.ontology_penalty(x, parents * 999, levels, gradient=True)
         with pytest.raises(ValueError, match="neighbors"):

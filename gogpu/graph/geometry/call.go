@@ -17,7 +17,7 @@ import (
 // problem is one call's work. Its methods run with every operand dense and on the target.
 type problem interface {
 	onCPU(ctx context.Context) error
-	launch() error
+	launch(ctx context.Context) error
 	// explain words the error for a position that either of them refused.
 	explain(ctx context.Context, position int64) error
 }
@@ -80,7 +80,7 @@ func (c *call) solve(ctx context.Context, p problem) (err error) {
 		err = p.onCPU(ctx)
 		verdict = int64(c.verdict.Load())
 	} else if err = c.GPU.Zero(c.Spare, c.cleared, c.Stream); err == nil {
-		if err = p.launch(); err == nil {
+		if err = p.launch(ctx); err == nil {
 			verdict, err = graph.Integer(ctx, &c.Target, c.Spare, 8)
 		}
 	}

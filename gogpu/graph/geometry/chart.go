@@ -114,7 +114,7 @@ func PlanMap(r dispatch.Request, m Map, in, grad, out *dispatch.Operand) (*dispa
 	return &p.Call, err
 }
 
-func (p *mapping) launch() error {
+func (p *mapping) launch(context.Context) error {
 	key := teamFor(p.in)
 	limit, _ := p.limit(p.in.DType)
 	return mapKernel.Launch(&p.Target, key, teams(p.rows, key.lanes), p.in.Address(), p.grad.Address(), p.out.Address(),

@@ -55,7 +55,7 @@ func (d *distance) prepare(op string, r dispatch.Request) (*dispatch.Call, error
 	return &d.Call, err
 }
 
-func (d *distance) launch() error {
+func (d *distance) launch(context.Context) error {
 	key := teamFor(d.x)
 	config, steps := key.pairs(d.rows)
 	return distanceKernel.Launch(&d.Target, key, config, d.x.Address(), d.xStep, d.y.Address(), d.yStep,

@@ -18,11 +18,12 @@ type forces struct {
 	Thresholds
 	embeddings, neighbors, similarities, out *dispatch.Operand
 	rows, width, count                       int64
+	lists, lengths                           int64 // offsets from Spare, or 0 unless the rows go in waves
 }
 
 // PlanForces plans out[i] = Σₖ m(similarities[i, k]) × (embeddings[neighbors[i, k]] − embeddings[i]), where m(s) is
 // s − Attract above Attract, (s − Repel) / 2 below Repel, and 0 between. A neighbour of -1 is skipped.
-func PlanForces(r dispatch.Request, embeddings, neighbors, similarities, out *dispatch.Operand, t Thresholds) (_ *dispatch.Call, err error) {
+func PlanForces(r dispatch.Request, embeddings, neighbors, similarities, out *dispatch.Operand, t Thresholds, variant string) (_ *dispatch.Call, err error) {
 	const op = "semantic_forces"
 	f := &forces{Thresholds: t, embeddings: embeddings, neighbors: neighbors, similarities: similarities, out: out}
 	if f.rows, f.width, err = table(op, embeddings, allFloats); err != nil {
@@ -41,9 +42,19 @@ func PlanForces(r dispatch.Request, embeddings, neighbors, similarities, out *di
 	}
 	f.count = neighbors.Shape[1]
 	f.flops = 3 * f.count * embeddings.Len()
-	err = f.plan(op, r, f, f.rows, []*dispatch.Operand{embeddings, neighbors, similarities}, []*dispatch.Operand{out})
+	if variant != "" {
+		if _, err := dispatch.Choose(op, "variant", variant, []string{gather, waves}); err != nil {
+			return nil, err
+		}
+	}
+	if err := f.plan(op, r, f, f.rows, []*dispatch.Operand{embeddings, neighbors, similarities}, []*dispatch.Operand{out}); err != nil {
+		return nil, err
+	}
 	if embeddings.DType == tensor.Float64 {
 		f.Precision = "float64"
+	}
+	if f.GPU != nil {
+		err = f.reserve(variant)
 	}
 	return &f.Call, err
 }

@@ -24,7 +24,10 @@ func TestEveryKernelCompiles(t *testing.T) {
 		for _, key := range []forcesKey{
 			{tensor.Float32, tensor.Float32, 4, 1, 32}, {tensor.Float16, tensor.BFloat16, 8, 1, 8}, {tensor.Float64, tensor.Float64, 1, 4, 4},
 		} {
-			builds = append(builds, buildkit.Of(&forcesKernel, key, capability))
+			builds = append(builds, buildkit.Of(gatherKernel, key, capability))
+		}
+		for _, k := range []*dispatch.Builtin[forcesKey]{sortKernel, wavesKernel} {
+			builds = append(builds, buildkit.Of(k, forcesKey{tensor.Float32, tensor.Float32, 4, wavePacks, waveLanes}, capability))
 		}
 		return builds
 	}, func(folder string) bool { return folder == "geometry" })

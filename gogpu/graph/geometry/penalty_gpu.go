@@ -1,7 +1,7 @@
 package geometry
 
 import (
-	"slices"
+	"context"
 
 	"gogpu/gogpu/compile"
 	"gogpu/gogpu/dispatch"
@@ -42,17 +42,18 @@ func (p *penalty) reserve() {
 	}
 }
 
-func (p *penalty) launch() error {
-	spare, parents := int64(p.Spare), []int64{p.Parents.Address(), p.Parents.ItemSize}
-	var order, slopes, weightBytes int64
-	tree := slices.Clone(parents)
+func (p *penalty) launch(context.Context) error {
+	spare := int64(p.Spare)
+	var families []int64
 	for _, offset := range p.families {
-		tree = append(tree, spare+offset)
+		families = append(families, spare+offset)
 	}
-	if p.families != nil {
-		order = spare + p.families[4]
+	tree, weights := [][]int64{typed(p.Parents), families}, []int64{0, 0, p.levels}
+	var order, slopes int64
+	if families != nil {
+		order = families[4]
 		for _, k := range familyKernels {
-			if err := k.Launch(&p.Target, struct{}{}, dispatch.Flat(p.rows+1), append(tree, p.rows)...); err != nil {
+			if err := k.LaunchStructs(&p.Target, struct{}{}, dispatch.Flat(p.rows+1), tree, p.rows); err != nil {
 				return err
 			}
 		}
@@ -61,19 +62,19 @@ func (p *penalty) launch() error {
 		slopes = spare + p.slopes
 	}
 	if p.Weights != nil {
-		weightBytes = p.Weights.ItemSize
+		copy(weights, typed(p.Weights))
 	}
 	key := teamFor(p.Coords)
 	config, steps := key.pairs(p.rows)
-	err := penaltyKernel.Launch(&p.Target, key, config, p.Coords.Address(), parents[0], parents[1], p.Levels.Address(), p.Levels.ItemSize,
-		p.Weights.Address(), weightBytes, p.levels, order, p.out.Address(), p.grad.Address(), slopes, p.rows, p.width, steps, spare)
+	err := penaltyKernel.LaunchStructs(&p.Target, key, config, [][]int64{typed(p.Parents), typed(p.Levels), weights},
+		p.Coords.Address(), order, p.out.Address(), p.grad.Address(), slopes, p.rows, p.width, steps, spare)
 	if p.gradient == nil {
 		return err
 	}
 	for later, count := range []int64{p.rows, p.rows / piece} {
 		if err == nil && count > 0 {
-			err = gradientKernel.Launch(&p.Target, key, teams(count, key.lanes),
-				slices.Concat([]int64{p.Coords.Address()}, tree, []int64{slopes, p.gradient.Address(), p.rows, p.width, int64(later)})...)
+			err = gradientKernel.LaunchStructs(&p.Target, key, teams(count, key.lanes), tree,
+				p.Coords.Address(), slopes, p.gradient.Address(), p.rows, p.width, int64(later))
 		}
 	}
 	return err

@@ -42,3 +42,6 @@ func (k teamKey) pairs(rows int64) (config cuda.Config, steps int64) {
 	steps = max(1, min(rows*k.lanes>>20, k.lanes, 8))
 	return teams(dispatch.CeilDiv(rows, steps), k.lanes), steps
 }
+
+// typed is an array whose type a kernel tells from its size, as in struct Integers.
+func typed(o *dispatch.Operand) []int64 { return []int64{o.Address(), o.ItemSize} }

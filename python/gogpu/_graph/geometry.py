@@ -32,6 +32,7 @@ def semantic_forces(
     attract: float = 0.8,
     repel: float = 0.3,
     out: Any = None,
+    variant: str | None = None,
     device: Any = None,
     stream: Any = None,
 ) -> Any:
@@ -44,7 +45,16 @@ def semantic_forces(
     embeddings, thresholds = _array(embeddings), (number(op, "attract", attract), number(op, "repel", repel))
     if out is None:
         out = result_like(embeddings, op, where)
-    _run(core.semantic_forces, embeddings, _array(neighbors), _array(similarities), out, *thresholds, where)
+    _run(
+        core.semantic_forces,
+        embeddings,
+        _array(neighbors),
+        _array(similarities),
+        out,
+        *thresholds,
+        variant or "",
+        where,
+    )
     return out
 
 
