@@ -138,11 +138,11 @@ func newIndex(op string, o Options, devices []int) (*Index, error) {
 // Info does not wait for a write that is under way.
 func (x *Index) Info() Info {
 	info := *x.info.Load()
-	info.Probes = x.probes(0, info.Lists)
+	info.Probes = x.probes(0, info.Lists, info.Size)
 	return info
 }
 
-// SetProbes changes the number of lists that a search looks in by default. With 0, that follows the number of lists.
+// SetProbes changes the number of lists that a search looks in by default. With 0, that follows the size of the index.
 func (x *Index) SetProbes(probes int64) error {
 	err := x.options.checkProbes("Index", probes)
 	if err == nil {

@@ -128,7 +128,7 @@ func (x *Index) probesFor(q *Query) int64 {
 	if !x.trained() || x.size == 0 {
 		return 0
 	}
-	probes, lists := float64(x.probes(q.Probes, int64(len(x.lists)))), float64(len(x.lists))
+	probes, lists := float64(x.probes(q.Probes, int64(len(x.lists)), x.size)), float64(len(x.lists))
 	most := lists - 1
 	if q.Allow != nil && q.Allow.Len() < x.size {
 		// More lists make up for the vectors that are left out. Far past this many, a scan of everything is as fast.

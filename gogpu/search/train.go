@@ -17,6 +17,8 @@ const (
 	firstTraining = 10_000
 	// Centroids of fewer vectors than this follow noise.
 	leastPerList = 32
+	// By default a query looks at about this many vectors or more, which costs little, and leaves a choice for a large k.
+	leastProbed = 2000
 )
 
 var clusterings = []kmeans.Metric{scan.Cosine: kmeans.Cosine, scan.InnerProduct: kmeans.IP, scan.L2: kmeans.L2}
@@ -36,12 +38,13 @@ func (x *Index) shouldTrain(size int64) bool {
 }
 
 func defaultLists(size, sample int64) int64 {
-	return max(1, min(int64(2*math.Sqrt(float64(size))), sample/leastPerList, maxLists))
+	return max(1, min(int64(4*math.Sqrt(float64(size))), sample/leastPerList, maxLists))
 }
 
 // probes is the number of lists that a search looks in, given its own choice or 0.
-func (x *Index) probes(chosen, lists int64) int64 {
-	return min(lists, cmp.Or(chosen, x.ownProbes.Load(), max(8, int64(math.Sqrt(float64(lists))/2))))
+func (x *Index) probes(chosen, lists, size int64) int64 {
+	automatic := max(8, int64(math.Sqrt(float64(lists))/8), leastProbed*lists/max(1, size))
+	return min(lists, cmp.Or(chosen, x.ownProbes.Load(), automatic))
 }
 
 // Train finds centroids for a sample, or without one for the index's own vectors, and sorts the index into their lists.

@@ -18,7 +18,7 @@ def test_is_exact_until_it_has_enough_data(device):
     assert (index.lists, index.probes, index.recall(q, 10)) == (None, None, 1)
     assert_best(index.search(q, 10, probes=1), q, x[:-1], "cosine")
     index.add(x[-1])
-    assert index.lists >= 8 * index.probes
+    assert index.lists >= 4 * index.probes
     assert index.recall(q, 10) >= 0.99
 
 
@@ -48,7 +48,7 @@ def test_trains_again_as_it_doubles(device):
         lists.append(index.lists)
     assert lists == sorted(lists)
     assert len(set(lists)) == 5
-    assert index.recall(q, 10) >= 0.95
+    assert index.recall(q, 10, probes=8) >= 0.95
     assert_best(index.search(q, 10, probes=1000), q, x, "l2")
 
 

@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"cmp"
 	"context"
 	"runtime"
 	"sync/atomic"
@@ -27,7 +28,10 @@ func For(ctx context.Context, workers int, n int64, body func(worker int, task i
 		}
 		return err
 	}
-	for worker := range int(min(int64(workers), n)) {
+	if workers = int(min(int64(workers), n)); workers == 1 { // waking another thread takes tens of microseconds
+		return cmp.Or(work(0), group.Wait())
+	}
+	for worker := range workers {
 		group.Go(func() error { return work(worker) })
 	}
 	return group.Wait()
