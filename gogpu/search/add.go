@@ -48,15 +48,14 @@ func (x *Index) Add(ctx context.Context, r dispatch.Request, vectors, ids *dispa
 
 func (x *Index) add(t *task, vectors, ids *dispatch.Operand) (err error) {
 	count := vectors.Shape[0]
-	size := x.size + count
-	trains := x.shouldTrain(size)
+	trains := x.shouldTrain(count)
 	// An index without lists takes the vectors in its own spare slots. The others must sort them first.
 	var fresh batch
 	rows := x.rows
 	if x.trained() || trains {
 		fresh.rows, err = t.allocRows(count)
 	} else {
-		rows, err = x.grown(t, size)
+		rows, err = x.grown(t, x.size+count)
 		fresh.rows = t.from(rows, x.size)
 	}
 	if err != nil {
@@ -73,9 +72,11 @@ func (x *Index) add(t *task, vectors, ids *dispatch.Operand) (err error) {
 	}
 	switch {
 	case trains:
-		err = x.train(t, nil, fresh, size)
+		err = x.train(t, nil, fresh)
 	case x.trained():
-		err = x.insert(t, fresh)
+		if err = x.insert(t, fresh); err == nil && x.trainAfter > 0 {
+			x.trainAfter -= count
+		}
 	default:
 		err = x.append(t, rows, fresh.ids)
 	}

@@ -26,8 +26,6 @@ type contents struct {
 	spans     block // the lists, as the GPU reads them
 	reach     scan.Reach
 	shortest  []int64 // at i, the vectors in the i+1 shortest lists
-	// trainedAt is the size at which the index trained itself, or 0 if its user chose the centroids.
-	trainedAt int64
 }
 
 func (c *contents) trained() bool { return len(c.lists) > 0 }

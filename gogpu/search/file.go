@@ -36,10 +36,10 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 type header struct {
 	Options
-	Size      int64 `json:"size"`
-	NextID    int64 `json:"next_id"`
-	Centroids int64 `json:"centroids,omitempty"`
-	TrainedAt int64 `json:"trained_at,omitempty"`
+	Size       int64 `json:"size"`
+	NextID     int64 `json:"next_id"`
+	Centroids  int64 `json:"centroids,omitempty"`
+	TrainAfter int64 `json:"train_after,omitempty"`
 }
 
 // framed puts a header between the bytes that lead it and its checksum.
@@ -65,7 +65,7 @@ func (x *Index) Save(ctx context.Context, path string) error {
 }
 
 func (x *Index) writeTo(t *task, file io.Writer) error {
-	h := header{x.options, x.size, x.nextID, int64(len(x.lists)), x.trainedAt}
+	h := header{x.options, x.size, x.nextID, int64(len(x.lists)), x.trainAfter}
 	h.Probes = x.ownProbes.Load()
 	text, err := json.Marshal(h)
 	if err != nil {

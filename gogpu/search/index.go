@@ -98,7 +98,9 @@ type Index struct {
 	mu      sync.RWMutex
 	closed  bool
 	*contents
-	nextID int64 // above every id that there has been; only for those who hold `writing`
+	// These two are only for those who hold `writing`.
+	nextID     int64 // above every id that there has been
+	trainAfter int64 // so many more vectors, a trained index trains again; 0 if its user chose the centroids
 	// ownProbes is Options.Probes, which alone may change.
 	ownProbes atomic.Int64
 

@@ -15,7 +15,7 @@ func roomFor(count int64) int64 { return count + count/4 + 4 }
 // arranged copies the index and a batch into new rows, one list after another. The labels give the list of each vector:
 // first of the index's, in the order of used, and then of the batch's.
 func (x *Index) arranged(t *task, fresh batch, labels []int32, count int, roomy bool) (*contents, error) {
-	c := &contents{size: x.size + fresh.count(), centroids: x.centroids, trainedAt: x.trainedAt}
+	c := &contents{size: x.size + fresh.count(), centroids: x.centroids}
 	lists := make([]list, count)
 	for _, label := range labels {
 		lists[label].capacity++

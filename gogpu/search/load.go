@@ -43,7 +43,7 @@ func read(ctx context.Context, op string, file *io.SectionReader, devices []int)
 	if err != nil {
 		return nil, err
 	}
-	if h.Size < 0 || h.Size > scan.MaxRows || h.NextID < 0 || h.TrainedAt < 0 || h.TrainedAt > scan.MaxRows ||
+	if h.Size < 0 || h.Size > scan.MaxRows || h.NextID < 0 || h.TrainAfter < 0 ||
 		h.Centroids < 0 || h.Centroids > maxLists || h.Centroids > 0 && h.Kind != IVFFlat {
 		return nil, fault.Value.Errorf("%s is damaged: its header has impossible sizes", op)
 	}
@@ -130,7 +130,7 @@ func verify(ctx context.Context, op string, file *io.SectionReader, start, lengt
 
 // restore trusts nothing: a checksum finds accidents, but anyone can write a right one.
 func (x *Index) restore(t *task, h header, sections io.Reader) error {
-	counts, c := make([]int64, h.Centroids), &contents{ids: make([]int64, h.Size), trainedAt: h.TrainedAt}
+	counts, c := make([]int64, h.Centroids), &contents{ids: make([]int64, h.Size)}
 	for _, numbers := range [][]int64{counts, c.ids} {
 		if err := readFull(t.Op, sections, cuda.BytesOf(numbers)); err != nil {
 			return err
@@ -163,6 +163,6 @@ func (x *Index) restore(t *task, h header, sections io.Reader) error {
 			return err
 		}
 	}
-	x.nextID = h.NextID
+	x.nextID, x.trainAfter = h.NextID, h.TrainAfter
 	return x.fill(t, c, counts, func(rows block) error { return readRows(t.format, rows, "its vectors") })
 }

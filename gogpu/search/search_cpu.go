@@ -6,16 +6,13 @@ import (
 	"slices"
 
 	"gogpu/gogpu/device/cpu"
+	"gogpu/gogpu/search/pairs"
 	"gogpu/gogpu/search/scan"
 	"gogpu/gogpu/tensor"
 )
 
-const (
-	// A row is read and converted once for a group of queries, which stay in cache.
-	groupQueries = 64
-	// batchBytes bounds the candidates and queries held at once.
-	batchBytes = 64 << 20
-)
+// batchBytes bounds the candidates and queries held at once.
+const batchBytes = 64 << 20
 
 // piece is a run of slots, and the queries that look there.
 type piece struct {
@@ -65,7 +62,7 @@ func (x *Index) scoreOnCPU(t *task, p plan) error {
 
 // loadQueries checks queries, and converts them to float32. Under cosine, it also gives them a length of 1.
 func (t *task) loadQueries(all tensor.Tensor, first, count int64) ([]float32, error) {
-	queries, given := make([]float32, count*t.width()), make([]float64, t.dim)
+	queries, given := make([]float32, count*pairs.Width(t.dim)), make([]float64, t.dim)
 	for i := range count {
 		tensor.Load(given, all.At((first+i)*t.dim), all.DType)
 		largest := 0.0
@@ -85,7 +82,7 @@ func (t *task) loadQueries(all tensor.Tensor, first, count int64) ([]float32, er
 			return nil, t.refuse("queries", flaw(first+i)*flawKinds+tooLong)
 		}
 		for j, v := range given {
-			queries[i*t.width()+int64(j)] = float32(v / length)
+			queries[i*pairs.Width(t.dim)+int64(j)] = float32(v / length)
 		}
 	}
 	return queries, nil
@@ -105,7 +102,7 @@ func (t *task) report(hits []hit, scores []float32, ids []int64) {
 
 // cut appends pieces that are small enough to share among the cores, and to stop between.
 func (s *cpuSearch) cut(pieces []piece, first, count int64, queries []int32) []piece {
-	for group := range slices.Chunk(queries, groupQueries) {
+	for group := range slices.Chunk(queries, pairs.MaxQueries) {
 		step := s.rowsIn(2 << 20)
 		for done := int64(0); done < count; done += step {
 			pieces = append(pieces, piece{first + done, min(step, count-done), group})
@@ -114,7 +111,7 @@ func (s *cpuSearch) cut(pieces []piece, first, count int64, queries []int32) []p
 	return pieces
 }
 
-func (s *cpuSearch) count() int64 { return int64(len(s.queries)) / s.width() }
+func (s *cpuSearch) count() int64 { return int64(len(s.queries)) / pairs.Width(s.dim) }
 
 func (s *cpuSearch) everything(slots int64) []piece {
 	all := make([]int32, s.count())
@@ -145,9 +142,9 @@ func (x *Index) probeOnCPU(s cpuSearch, probes int64) (pieces []piece, err error
 // cpuWorker is one goroutine's space.
 type cpuWorker struct {
 	*cpuSearch
-	best  []leaders // for each query
-	slots []int32
-	pairs pairs
+	best   []leaders // for each query
+	slots  []int32
+	scorer *pairs.Scorer
 }
 
 // run returns the best k for each query, in order.
@@ -155,7 +152,8 @@ func (s *cpuSearch) run(pieces []piece, k int64) ([][]hit, error) {
 	workers := make([]*cpuWorker, cpu.Workers())
 	err := cpu.For(s.ctx, len(workers), int64(len(pieces)), func(worker int, i int64) error {
 		if workers[worker] == nil {
-			workers[worker] = &cpuWorker{cpuSearch: s, best: slices.Repeat([]leaders{newLeaders(k)}, int(s.count())), pairs: s.newPairs()}
+			best := slices.Repeat([]leaders{newLeaders(k)}, int(s.count()))
+			workers[worker] = &cpuWorker{cpuSearch: s, best: best, scorer: pairs.New(s.dim, s.pitch, s.dtype, s.metric == scan.L2)}
 		}
 		workers[worker].scan(pieces[i])
 		return nil
@@ -165,7 +163,7 @@ func (s *cpuSearch) run(pieces []piece, k int64) ([][]hit, error) {
 	}
 	workers = slices.DeleteFunc(workers, func(w *cpuWorker) bool { return w == nil })
 	found := make([][]hit, s.count())
-	return found, cpu.Chunks(s.ctx, s.count(), groupQueries, func(query, end int64) {
+	return found, cpu.Chunks(s.ctx, s.count(), pairs.MaxQueries, func(query, end int64) {
 		for ; query < end; query++ {
 			all := newLeaders(k)
 			for _, w := range workers {
@@ -181,7 +179,7 @@ func (w *cpuWorker) scan(p piece) {
 	end := p.first + p.count
 	norms := tensor.Slice[float32](w.rows.norms, end)
 	for slot := p.first; slot < end; {
-		for w.slots = w.slots[:0]; slot < end && len(w.slots) < tileRows; slot++ {
+		for w.slots = w.slots[:0]; slot < end && len(w.slots) < pairs.MaxRows; slot++ {
 			if norms[slot] >= 0 && (w.allow == 0 || tensor.Slice[uint32](w.allow, slot/32+1)[slot/32]>>(slot%32)&1 == 1) {
 				w.slots = append(w.slots, int32(slot))
 			}
@@ -189,7 +187,7 @@ func (w *cpuWorker) scan(p piece) {
 		if len(w.slots) == 0 {
 			return
 		}
-		sums := w.pairs.sum(&w.format, w.rows, w.slots, w.queries, p.queries)
+		sums := w.scorer.Sums(tensor.Slice[byte](w.rows.values, end*w.pitch), w.slots, w.queries, p.queries)
 		for i, slot := range w.slots {
 			w.offer(slot, norms[slot], p.queries, sums[i*len(p.queries):])
 		}

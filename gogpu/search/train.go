@@ -23,14 +23,15 @@ const (
 
 var clusterings = []kmeans.Metric{scan.Cosine: kmeans.Cosine, scan.InnerProduct: kmeans.IP, scan.L2: kmeans.L2}
 
-// shouldTrain says whether an index that grows to a size trains itself. It does so each time that it doubles,
-// so that all its trainings cost about twice the last.
-func (x *Index) shouldTrain(size int64) bool {
+// shouldTrain says whether adding some vectors makes an index train itself. It does so again once it has taken as many
+// as it last trained on. That follows both growth and turnover, at a constant cost for each vector.
+func (x *Index) shouldTrain(added int64) bool {
+	size := x.size + added
 	switch {
 	case x.options.Kind != IVFFlat:
 		return false
 	case x.trained():
-		return x.trainedAt > 0 && size >= 2*x.trainedAt
+		return x.trainAfter > 0 && added >= x.trainAfter
 	case x.options.Lists > 0:
 		return size >= leastPerList*x.options.Lists
 	}
@@ -71,7 +72,7 @@ func (x *Index) Train(ctx context.Context, r dispatch.Request, sample *dispatch.
 		case count < least:
 			return fault.Value.Errorf("%s: expected at least %d vectors, one for each list, got %d", op, least, count)
 		case sample == nil:
-			return x.train(t, nil, batch{}, x.size)
+			return x.train(t, nil, batch{})
 		}
 		rows, err := t.allocRows(count)
 		if err != nil {
@@ -80,7 +81,7 @@ func (x *Index) Train(ctx context.Context, r dispatch.Request, sample *dispatch.
 		if err := t.ingest(rows, sample, 0); err != nil {
 			return err
 		}
-		return x.train(t, []tensor.Tensor{t.view(rows, count)}, batch{}, 0)
+		return x.train(t, []tensor.Tensor{t.view(rows, count)}, batch{})
 	})
 }
 
@@ -92,13 +93,13 @@ func (t *task) withBatch(parts []tensor.Tensor, b batch) []tensor.Tensor {
 }
 
 // train sorts the index and a batch into new lists. Without a sample, they are their own.
-func (x *Index) train(t *task, sample []tensor.Tensor, fresh batch, trainedAt int64) error {
+func (x *Index) train(t *task, sample []tensor.Tensor, fresh batch) error {
 	all, size := t.withBatch(t.parts(x.contents), fresh), x.size+fresh.count()
-	sampled := size
+	sampled, trainAfter := size, size
 	if sample == nil {
 		sample = all
 	} else {
-		sampled = sample[0].Shape[0]
+		sampled, trainAfter = sample[0].Shape[0], 0
 	}
 	lists := x.options.Lists
 	if lists == 0 {
@@ -121,9 +122,12 @@ func (x *Index) train(t *task, sample []tensor.Tensor, fresh batch, trainedAt in
 	}
 	c, err := x.arranged(t, fresh, labels, int(lists), fresh.count() > 0 && fresh.count() <= x.size)
 	if err == nil {
-		c.centroids, c.trainedAt = centroids, trainedAt
+		c.centroids = centroids
 	}
-	return x.replace(t, c, err)
+	if err = x.replace(t, c, err); err == nil {
+		x.trainAfter = trainAfter
+	}
+	return err
 }
 
 // ofCentroids is the format of the rows, but lets a vector be as short as it likes.

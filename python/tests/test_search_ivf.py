@@ -1,5 +1,7 @@
 """IVF-Flat's training and probing, and both kinds of index against a model under random calls."""
 
+import copy
+
 import numpy as np
 import pytest
 from neighbours import METRICS, TYPES, assert_best, assert_same_results, clustered, filled, normal, snapshot, whole
@@ -50,6 +52,19 @@ def test_trains_again_as_it_doubles(device):
     assert len(set(lists)) == 5
     assert index.recall(q, 10, probes=8) >= 0.95
     assert_best(index.search(q, 10, probes=1000), q, x, "l2")
+
+
+def test_trains_again_when_its_vectors_have_been_replaced(device):
+    index, x = ivf(clustered(1000), device, metric="l2", lists=20, probes=1), 50 + clustered(1000, clusters=1)
+    stale = copy.copy(index)
+    stale.train(clustered(1000))
+    for first in range(0, 1000, 250):
+        for each in (index, stale):
+            each.remove(range(first, first + 250))
+            each.add(x[first : first + 250])
+        index = copy.copy(index)  # the count of vectors until then is saved
+    # The old centroids leave the new vectors in one list, so that a search is as slow, and as good, as an exact one.
+    assert index.recall(x, 10) < 0.6 < stale.recall(x, 10)
 
 
 def test_keeps_the_centroids_of_a_sample(device):

@@ -119,7 +119,7 @@ class Index:
         """Finds the centroids of an "ivf_flat" index, and sorts its vectors into their lists. A "flat" one needs none.
 
         The centroids of a `sample` stay until you train again. Without one, the index trains on its own vectors, and
-        does so again each time that it doubles.
+        does so again once it has been given as many more.
         """
         core.index_train(self._handle, sample, placement(None, stream))
 

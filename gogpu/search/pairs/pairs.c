@@ -52,30 +52,30 @@ BODY block(const struct pairs *p, const floats *tile, const float *all, const in
   }
 }
 
-BODY all_blocks(const struct pairs *p, const int32_t *slots, const float *all, const int32_t *chosen, float *tile, float *out, int distance) {
+#define ARRAYS const uint8_t *matrix, const int32_t *slots, const float *all, const int32_t *chosen, float *tile, float *out
+#define PASSED matrix, slots, all, chosen, tile, out
+
+BODY all_blocks(const struct pairs *p, ARRAYS, int distance) {
   for (int64_t first = 0; first < p->rows; first += PAIRS_ROWS, out += PAIRS_ROWS * p->queries) {
     for (int r = 0; r < PAIRS_ROWS && first + r < p->rows; r++)
-      widen(p, (const char *)p->values + slots[first + r] * p->pitch, (floats *)(tile + r * p->width));
+      widen(p, matrix + slots[first + r] * p->pitch, (floats *)(tile + r * p->width));
     int64_t q = 0;
     for (; q + 2 <= p->queries; q += 2) block(p, (floats *)tile, all, chosen + q, out + q, 2, distance);
     if (q < p->queries) block(p, (floats *)tile, all, chosen + q, out + q, 1, distance);
   }
 }
 
-#define VERSION(name)                                                                                                   \
-  static void name(struct pairs p, const int32_t *slots, const float *all, const int32_t *chosen, float *tile, float *out) { \
-    if (p.distance) all_blocks(&p, slots, all, chosen, tile, out, 1);                                                   \
-    else all_blocks(&p, slots, all, chosen, tile, out, 0);                                                              \
-  }
+#define VERSION(name) \
+  static void name(struct pairs p, ARRAYS) { p.distance ? all_blocks(&p, PASSED, 1) : all_blocks(&p, PASSED, 0); }
 
 VERSION(narrow)
 #ifdef __x86_64__
 __attribute__((target("avx2,fma"))) VERSION(wide)
 #endif
 
-void score_pairs(struct pairs p, const int32_t *slots, const float *queries, const int32_t *chosen, float *tile, float *out) {
+void score_pairs(struct pairs p, ARRAYS) {
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return wide(p, slots, queries, chosen, tile, out);
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return wide(p, PASSED);
 #endif
-  narrow(p, slots, queries, chosen, tile, out);
+  narrow(p, PASSED);
 }
