@@ -2,6 +2,7 @@ package graph
 
 import (
 	"context"
+	"sync/atomic"
 
 	"gogpu/gogpu/device"
 	"gogpu/gogpu/dispatch"
@@ -18,7 +19,7 @@ type planKey struct {
 type plan struct {
 	turn  chan struct{} // a lock whose wait can be cancelled
 	value any
-	built bool
+	built atomic.Bool
 }
 
 // Cached returns what build made for this key on the target's device, and calls it if it has not yet succeeded.
@@ -31,7 +32,7 @@ func Cached[T any](ctx context.Context, g *Graph, t *dispatch.Target, key any, b
 	case <-ctx.Done():
 		return value, ctx.Err()
 	}
-	if p.built {
+	if p.built.Load() {
 		value, _ = p.value.(T)
 		return value, nil
 	}
@@ -39,8 +40,17 @@ func Cached[T any](ctx context.Context, g *Graph, t *dispatch.Target, key any, b
 		value, err = build(keep)
 		return err
 	})
-	p.value, p.built = value, err == nil
+	p.value = value
+	p.built.Store(err == nil)
 	return value, err
+}
+
+// peek returns what Cached would, if that needs no building and no wait for a build.
+func peek[T any](g *Graph, t *dispatch.Target, key any) (value T, built bool) {
+	if p := g.planOf(planKey{key, t.Device.Index()}); p.built.Load() {
+		value, built = p.value.(T)
+	}
+	return value, built
 }
 
 func (g *Graph) planOf(key planKey) *plan {

@@ -1,14 +1,18 @@
 """Sparse graphs on a GPU or the CPU, and what runs on them."""
 
+from gogpu._graph.aggregate import aggregate
 from gogpu._graph.geometry import from_hyperboloid, lorentz_distance, ontology_penalty, semantic_forces, to_hyperboloid
 from gogpu._graph.graph import Graph
+from gogpu._graph.pagerank import pagerank
 from gogpu._graph.read import read
 
 __all__ = [
     "Graph",
+    "aggregate",
     "from_hyperboloid",
     "lorentz_distance",
     "ontology_penalty",
+    "pagerank",
     "read",
     "semantic_forces",
     "to_hyperboloid",

@@ -192,6 +192,8 @@ def test_a_missed_target_is_shown_but_does_not_fail(cli, monkeypatch, met, misse
 @pytest.mark.parametrize("name", [name for name in WORKLOAD if not name.startswith(("launch.kernel", "images"))])
 def test_workloads_are_right_on_the_cpu(name):
     row = measure(WORKLOAD[name], Context(True, "cpu"))
+    if row.status == "skipped" and row.reason.startswith("torch_geometric"):  # it lags behind the newest torch
+        pytest.skip(row.reason)
     assert row.status == "right", row.reason
     assert row.times.timing.median_ms == pytest.approx(row.times.ours_ms)
     assert name in bench_tables.render(bench_tables.results([row]), markdown=False)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -29,6 +31,7 @@ class Graph:
     _handle: Any
     _facts: Any
     _kind: Kind
+    _number: int  # stands for the graph in torch's ops
     _names: Names
 
     def __init__(self, *_: object, **__: object) -> None:
@@ -204,10 +207,22 @@ def _build(
     return core.graph_from_edges(op, src, dst, weights, count, directed, str(duplicates), signed, mirrored, where)
 
 
+_numbers = itertools.count(2)  # torch.compile would specialise on 0 and 1
+_numbered: weakref.WeakValueDictionary[int, Graph] = weakref.WeakValueDictionary()
+
+
 def wrap(handle: Any, kind: Kind, ids: range | np.ndarray[Any, Any] | None = None) -> Graph:
     g = object.__new__(Graph)
     g._handle, g._facts, g._kind = handle, core.describe_graph(handle), kind
     g._names = Names(range(g.num_nodes) if ids is None else ids)
+    g._number = next(_numbers)
+    _numbered[g._number] = g
+    return g
+
+
+def numbered(number: int) -> Graph:
+    if (g := _numbered.get(number)) is None:
+        raise ValueError("the graph that this op was traced with no longer exists")
     return g
 
 

@@ -6,6 +6,8 @@ from gogpu._workloads.areas import (
     conv2d,
     conv2d_cpu,
     graph_geometry,
+    graph_rank,
+    graph_sage,
     images,
     launch,
     matmul,
@@ -15,7 +17,19 @@ from gogpu._workloads.areas import (
 )
 from gogpu._workloads.workload import Workload
 
-_AREAS = (launch, upload, conv2d, matmul, memory_ops, search, graph_geometry, images, conv2d_cpu)
+_AREAS = (
+    launch,
+    upload,
+    conv2d,
+    matmul,
+    memory_ops,
+    search,
+    graph_rank,
+    graph_sage,
+    graph_geometry,
+    images,
+    conv2d_cpu,
+)
 
 
 def all_workloads() -> list[Workload]:

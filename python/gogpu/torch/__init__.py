@@ -10,6 +10,7 @@ except ModuleNotFoundError as error:
 if tuple(map(int, _torch.__version__.split(".")[:2])) < (2, 5):
     raise ImportError(f"gogpu.torch needs torch 2.5 or later, but found {_torch.__version__}")
 
+from gogpu.torch._aggregate import aggregate
 from gogpu.torch._conv2d import conv2d
 from gogpu.torch._geometry import from_hyperboloid, lorentz_distance, ontology_penalty, to_hyperboloid
 from gogpu.torch._matmul import linear, matmul
@@ -18,6 +19,7 @@ from gogpu.torch._rows import layer_norm, softmax
 from gogpu.torch._user import op
 
 __all__ = [
+    "aggregate",
     "axpy",
     "conv2d",
     "copy",

@@ -1,0 +1,127 @@
+package graph
+
+import (
+	"context"
+	"slices"
+
+	"gogpu/gogpu/dispatch"
+	"gogpu/gogpu/fault"
+	"gogpu/gogpu/tensor"
+)
+
+// PageRankOptions are the settings of a ranking, or of a batch of them.
+type PageRankOptions struct {
+	Damping float64
+	// Iterations is the exact number of steps from equal ranks, unless it is UntilSettled.
+	Iterations int64
+	// Tolerance ends UntilSettled, once a step changes every ranking by less, in the L1 norm.
+	Tolerance float64
+	Weighted  bool
+	// At most one of these says where walks jump to, also from dangling vertices. Each ranking's are scaled to sum to 1.
+	// Personalization has out's shape, and Seeds a list for each ranking.
+	Personalization *dispatch.Operand
+	Seeds           [][]Seed
+}
+
+// UntilSettled stands for as many iterations as the tolerance needs.
+const UntilSettled = -1
+
+const pageRankOp = "pagerank"
+
+type pageRank struct {
+	dispatch.Call
+	PageRankOptions
+	g        *Graph
+	out      *dispatch.Operand
+	rankings int64
+}
+
+// PlanPageRank plans PageRank into out, which is float32, of shape (vertices) or, for a batch, (rankings, vertices).
+func PlanPageRank(r dispatch.Request, g *Graph, options PageRankOptions, out *dispatch.Operand) (_ *dispatch.Call, err error) {
+	p := &pageRank{PageRankOptions: options, g: g, out: out, rankings: 1}
+	for _, check := range []func() error{p.checkNumbers, p.checkArrays, p.checkSeeds} {
+		if err := check(); err != nil {
+			return nil, err
+		}
+	}
+	p.Run = p.run
+	p.Target, err = g.Place(pageRankOp, r, p.Operands)
+	return &p.Call, err
+}
+
+func (p *pageRank) checkNumbers() error {
+	switch {
+	case !(p.Damping >= 0 && p.Damping <= 1):
+		return fault.Value.Errorf("%s: expected damping from 0 to 1, got %v", pageRankOp, p.Damping)
+	case p.Iterations < UntilSettled:
+		return fault.Value.Errorf("%s: expected iterations to be at least 0, got %d", pageRankOp, p.Iterations)
+	case p.Damping == 1 && p.Iterations == UntilSettled:
+		return fault.Value.Errorf("%s: expected damping below 1, or a number of iterations: at 1 the ranks may never settle", pageRankOp)
+	case !(p.Tolerance >= 0):
+		return fault.Value.Errorf("%s: expected tol to be at least 0, got %v", pageRankOp, p.Tolerance)
+	case p.Weighted:
+		return p.g.CheckWeights(pageRankOp)
+	}
+	return nil
+}
+
+func (p *pageRank) checkArrays() error {
+	n, rows := p.g.Nodes, p.Personalization
+	shape := []int64{n}
+	switch {
+	case rows != nil && p.Seeds != nil:
+		return fault.Value.Errorf("%s: expected a personalization or seeds, got both", pageRankOp)
+	case rows != nil && !rows.DType.IsReal():
+		return fault.Type.Errorf("%s: expected real numbers in %s, got %s", pageRankOp, rows.Name, rows.DType)
+	case rows != nil:
+		if shape = rows.Shape; len(shape) < 1 || len(shape) > 2 || shape[len(shape)-1] != n {
+			return fault.Value.Errorf("%s: expected %s to have shape (%d,) or (rankings, %d), got %s",
+				pageRankOp, rows.Name, n, n, tensor.FormatShape(shape))
+		}
+		if err := dispatch.CheckOverlap(pageRankOp, p.out, rows, false); err != nil {
+			return err
+		}
+		rows.Read, p.Operands = true, append(p.Operands, rows)
+	case p.Seeds != nil && (len(p.Seeds) != 1 || len(p.out.Shape) == 2):
+		shape = []int64{int64(len(p.Seeds)), n}
+	}
+	if len(shape) == 2 {
+		p.rankings = shape[0]
+	}
+	if p.out.DType != tensor.Float32 {
+		return fault.Type.Errorf("%s: expected %s to be float32, got %s", pageRankOp, p.out.Name, p.out.DType)
+	}
+	if !slices.Equal(p.out.Shape, shape) {
+		return fault.Value.Errorf("%s: expected %s to have shape %s, got %s",
+			pageRankOp, p.out.Name, tensor.FormatShape(shape), tensor.FormatShape(p.out.Shape))
+	}
+	p.out.Write, p.Operands = true, append(p.Operands, p.out)
+	return dispatch.CheckWrites(pageRankOp, p.Operands)
+}
+
+func (p *pageRank) run(ctx context.Context) error {
+	if p.out.Len() == 0 {
+		return nil
+	}
+	return p.g.Run(ctx, &p.Target, p.Operands, func() error {
+		scratch := arena{target: &p.Target}
+		defer scratch.release()
+		keep := scratch.take
+		jumps, err := p.jumps(ctx, keep)
+		if err != nil {
+			return err
+		}
+		var w walker
+		if p.GPU == nil {
+			w, err = p.onCPU(ctx, keep, jumps)
+		} else {
+			w, err = p.onGPU(ctx, keep, jumps)
+		}
+		for first, count := int64(0), int64(0); first < p.rankings && err == nil; first += count {
+			if count, err = w.start(ctx, first, p.Iterations == 0); err == nil {
+				err = p.iterate(ctx, w, count)
+			}
+		}
+		return err
+	})
+}

@@ -1,0 +1,76 @@
+package pybind
+
+import (
+	"gogpu/gogpu/graph"
+)
+
+// Pagerank writes ranks to out. iterations is -1 to go by the tolerance. If seeded, ranking i has the next counts[i] of
+// the vertices and their weights.
+func Pagerank(
+	h Handle, personalization, out *Value, damping float64, iterations int64, tolerance float64, weighted, seeded bool,
+	counts, vertices []int64, weights []float64, placement []int64,
+) (Pending, error) {
+	g, err := lookUpGraph(h)
+	if err != nil {
+		return 0, err
+	}
+	o, err := arrays("pagerank", optional("personalization", personalization), named{"out", out})
+	if err != nil {
+		return 0, err
+	}
+	detach(o)
+	options := graph.PageRankOptions{
+		Damping: damping, Iterations: iterations, Tolerance: tolerance, Weighted: weighted, Personalization: given(&o[0]),
+	}
+	if seeded {
+		seeds := make([]graph.Seed, len(vertices))
+		for i := range seeds {
+			seeds[i] = graph.Seed{Vertex: vertices[i], Weight: weights[i]}
+		}
+		options.Seeds = make([][]graph.Seed, len(counts))
+		for i, count := range counts {
+			options.Seeds[i], seeds = seeds[:count], seeds[count:]
+		}
+	}
+	call, err := graph.PlanPageRank(request(placement), g, options, &o[1])
+	if err != nil {
+		return 0, err
+	}
+	out.Flags |= flagWritten
+	return background(&call.Target, call.Operands, call.Run), nil
+}
+
+// Aggregate writes a reduction of x over each vertex's out-neighbours to out. The result is as for submitOp.
+func Aggregate(h Handle, x, out, workspace *Value, reduce string, placement []int64) (int64, Pending, error) {
+	g, err := lookUpGraph(h)
+	if err != nil {
+		return 0, 0, err
+	}
+	o, err := arrays("aggregate", named{"x", x}, named{"out", out})
+	if err != nil {
+		return 0, 0, err
+	}
+	call, err := graph.PlanAggregate(request(placement), g, &o[0], &o[1], reduce)
+	if err != nil {
+		return 0, 0, err
+	}
+	return submitOp(call, o, out, workspace)
+}
+
+// AggregateBackward writes the gradient of aggregate's features to dx. Only "max" needs x and the result y.
+// The result is as for submitOp.
+func AggregateBackward(h Handle, grad, x, y, dx, workspace *Value, reduce string, placement []int64) (int64, Pending, error) {
+	g, err := lookUpGraph(h)
+	if err != nil {
+		return 0, 0, err
+	}
+	o, err := arrays("aggregate_backward", named{"grad", grad}, optional("x", x), optional("y", y), named{"dx", dx})
+	if err != nil {
+		return 0, 0, err
+	}
+	call, err := graph.PlanAggregateBackward(request(placement), g, &o[0], given(&o[1]), given(&o[2]), &o[3], reduce)
+	if err != nil {
+		return 0, 0, err
+	}
+	return submitOp(call, o, dx, workspace)
+}

@@ -1,0 +1,39 @@
+"""graph.aggregate, and its gradient."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from gogpu._graph.graph import Graph, checked
+from gogpu._memory import result_like
+from gogpu._native import core
+from gogpu._ops import workspace
+from gogpu._placement import active, placement
+
+
+def aggregate(
+    g: Graph, x: Any, *, reduce: str = "mean", out: Any = None, device: Any = None, stream: Any = None
+) -> Any:
+    """The "mean", "sum" or "max" of the rows of `x` over each vertex's out-neighbours, and zero where it has none.
+
+    `x` has a row of any shape for each vertex, and is float16, bfloat16, float32 or float64. Edge weights play no part.
+    For a gradient, use `gogpu.torch.aggregate`.
+    """
+    handle = checked("aggregate", g)._handle
+    if not isinstance(reduce, str):
+        raise TypeError(f'aggregate: expected "mean", "sum" or "max" for reduce, got {reduce!r}')
+    where = active.get() if stream is None and device is None else placement(device, stream)
+    if out is None:
+        out = result_like(x, "aggregate", where)
+    if needed := core.aggregate(handle, x, out, None, reduce, where):
+        core.aggregate(handle, x, out, workspace(x, needed, where), reduce, where)
+    return out
+
+
+def aggregate_backward(g: Graph, grad: Any, x: Any, y: Any, reduce: str, *, device: Any = None) -> Any:
+    """The gradient of x, given that of y = aggregate(g, x). Only "max" needs x and y."""
+    where = active.get() if device is None else placement(device)
+    dx = result_like(grad, "aggregate_backward", where)
+    if needed := core.aggregate_backward(g._handle, grad, x, y, dx, None, reduce, where):
+        core.aggregate_backward(g._handle, grad, x, y, dx, workspace(grad, needed, where), reduce, where)
+    return dx

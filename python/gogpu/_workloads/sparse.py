@@ -1,0 +1,30 @@
+"""A graph as torch's sparse matrices, which on a GPU are multiplied by cuSPARSE."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+from gogpu._workloads.workload import Times
+
+
+def matrices(torch: Any, rows: Any, columns: Any, values: Any, size: int) -> dict[str, Any]:
+    """A square CSR matrix with each type of index, since either may be the faster."""
+    order = (rows.long() * size + columns).argsort()
+    offsets = torch.searchsorted(rows[order].long(), torch.arange(size + 1, device=rows.device))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sparse (CSR tensor support is in beta|invariant checks)")
+        return {
+            name: torch.sparse_csr_tensor(
+                offsets.to(kind), columns[order].to(kind), values[order], (size, size), check_invariants=False
+            )
+            for name, kind in (("int32", torch.int32), ("int64", torch.int64))
+        }
+
+
+def against_fastest(times: Times, peer: str) -> Times:
+    """Takes the fastest of the other sides as the peer. They are forms of one library, of which `peer` was named."""
+    forms = {peer: times.peer_ms, **times.others_ms}
+    best = min(forms, key=forms.__getitem__)
+    return replace(times, peer_ms=forms.pop(best), others_ms=forms, notes=[*times.notes, f"the peer is {best}"])
