@@ -2,7 +2,6 @@ package pybind
 
 import (
 	"context"
-	"sync"
 
 	"gogpu/gogpu/dispatch"
 	"gogpu/gogpu/fault"
@@ -10,35 +9,15 @@ import (
 	"gogpu/gogpu/graph/files"
 )
 
-// graphSlot is a handle's graph. A job fills it, and may do so after Ctrl-C has released the handle.
+// graphSlot is a handle's graph.
 type graphSlot struct {
-	mu       sync.Mutex
-	graph    *graph.Graph
-	names    files.Names // until Python takes them
-	released bool
+	closing[*graph.Graph]
+	names files.Names // until Python takes them
 }
 
 func keepGraph() (Handle, *graphSlot) {
 	s := &graphSlot{}
-	return keep(s, func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if s.released = true; s.graph != nil {
-			s.graph.Close()
-		}
-	}), s
-}
-
-func (s *graphSlot) fill(g *graph.Graph, err error) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err != nil {
-		return err
-	}
-	if s.graph = g; s.released {
-		g.Close()
-	}
-	return nil
+	return keep(s, s.release), s
 }
 
 func lookUpGraph(h Handle) (*graph.Graph, error) {
@@ -46,7 +25,7 @@ func lookUpGraph(h Handle) (*graph.Graph, error) {
 	if err != nil {
 		return nil, fault.Value.Errorf("the graph has been closed")
 	}
-	return s.graph, nil
+	return s.object, nil
 }
 
 // GraphFromEdges builds a graph. A negative number of nodes stands for as many as the edges need.

@@ -161,7 +161,7 @@ extern "C" __global__ void expand_arcs(long long n, long long nodes, const int* 
   const long long i = item();
   if (i >= n) return;
   to_rows[i] = first_at_least(offsets + 1, 0, nodes, i + 1);
-  to_columns[i] = targets[i];
+  if (to_columns) to_columns[i] = targets[i];
   if (to_weights) to_weights[i] = weights[i];
 }
 

@@ -131,15 +131,15 @@ int gg_tensor_map(uintptr_t context, const gg_boxes *boxes, char *map) {
 }
 
 int gg_launch(uintptr_t context, uintptr_t function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,
-              unsigned bz, unsigned shared, int early, uintptr_t stream, char *values, const int32_t *offsets, int count) {
+              unsigned bz, unsigned shared, int manner, uintptr_t stream, char *values, const int32_t *offsets, int count) {
   void *params[count + 1];
   for (int i = 0; i < count; i++) params[i] = values + offsets[i];
   int pushed;
   CUresult result = push(context, &pushed);
-  if (result == CUDA_SUCCESS && early) {
-    CUlaunchAttribute overlap = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
-    overlap.value.programmaticStreamSerializationAllowed = 1;
-    const CUlaunchConfig config = {gx, gy, gz, bx, by, bz, shared, (CUstream)stream, &overlap, 1};
+  if (result == CUDA_SUCCESS && manner != GG_PLAIN) {
+    CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, .value.programmaticStreamSerializationAllowed = 1};
+    CUlaunchAttribute cooperative = {.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE, .value.cooperative = 1};
+    const CUlaunchConfig config = {gx, gy, gz, bx, by, bz, shared, (CUstream)stream, manner == GG_EARLY ? &early : &cooperative, 1};
     result = cuLaunchKernelEx(&config, (CUfunction)function, params, NULL);
   } else if (result == CUDA_SUCCESS) {
     result = cuLaunchKernel((CUfunction)function, gx, gy, gz, bx, by, bz, shared, (CUstream)stream, params, NULL);

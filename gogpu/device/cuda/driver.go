@@ -200,14 +200,15 @@ func (f *Function) Launch(c Config, p *Params, s device.Stream) error {
 			return err
 		}
 	}
-	var early C.int
-	// CUDA graphs learned of such launches in 12.3.
-	if c.Early && f.device.Major >= 9 && DriverVersion() >= 12030 {
-		early = 1
+	var manner C.int = C.GG_PLAIN
+	if c.Cooperative {
+		manner = C.GG_COOPERATIVE
+	} else if c.Early && f.device.Major >= 9 && DriverVersion() >= 12030 { // CUDA graphs learned of such launches in 12.3
+		manner = C.GG_EARLY
 	}
 	code := C.gg_launch(C.uintptr_t(f.context), C.uintptr_t(f.handle),
 		C.uint(c.Grid[0]), C.uint(c.Grid[1]), C.uint(c.Grid[2]),
-		C.uint(c.Block[0]), C.uint(c.Block[1]), C.uint(c.Block[2]), C.uint(c.Shared), early, C.uintptr_t(s),
+		C.uint(c.Block[0]), C.uint(c.Block[1]), C.uint(c.Block[2]), C.uint(c.Shared), manner, C.uintptr_t(s),
 		(*C.char)(unsafe.Pointer(unsafe.SliceData(p.values))),
 		(*C.int32_t)(unsafe.Pointer(unsafe.SliceData(p.offsets))), C.int(len(p.offsets)))
 	if code != 0 {

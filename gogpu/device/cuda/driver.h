@@ -24,5 +24,6 @@ typedef struct { uintptr_t ptr; cuuint64_t shape[4], strides[3]; cuuint32_t box[
 int gg_tensor_map(uintptr_t context, const gg_boxes *boxes, char *map);
 
 int gg_allow_shared(uintptr_t function, int bytes);
+enum { GG_PLAIN, GG_EARLY, GG_COOPERATIVE };
 int gg_launch(uintptr_t context, uintptr_t function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,
-              unsigned bz, unsigned shared, int early, uintptr_t stream, char *values, const int32_t *offsets, int count);
+              unsigned bz, unsigned shared, int manner, uintptr_t stream, char *values, const int32_t *offsets, int count);

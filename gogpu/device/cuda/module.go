@@ -111,6 +111,8 @@ type Config struct {
 	// Early lets the kernel start while the one before it still runs, from Hopper on, which hides the gap between
 	// them. It must call wait_for_earlier_kernel, of kernels/common/overlap.cuh, before it uses that one's results.
 	Early bool
+	// Cooperative starts the kernel only once all its blocks can be resident, so that they may wait for each other.
+	Cooperative bool
 }
 
 // Params collects a kernel's arguments in order.

@@ -6,6 +6,7 @@ from gogpu._workloads.areas import (
     conv2d,
     conv2d_cpu,
     graph_geometry,
+    graph_paths,
     graph_rank,
     graph_sage,
     images,
@@ -27,6 +28,7 @@ _AREAS = (
     graph_rank,
     graph_sage,
     graph_geometry,
+    graph_paths,
     images,
     conv2d_cpu,
 )

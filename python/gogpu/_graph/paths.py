@@ -1,0 +1,68 @@
+"""gogpu.graph.sssp and path."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any, Literal
+
+import numpy as np
+
+from gogpu._graph.graph import Graph, checked, flag
+from gogpu._graph.results import result
+from gogpu._interop import is_array
+from gogpu._native import core
+from gogpu._ops.arguments import shape_and_type
+from gogpu._placement import placement
+
+
+def integer(op: str, name: str, value: Any) -> int:
+    if isinstance(value, (bool, np.bool_)) or not hasattr(value, "__index__"):
+        raise TypeError(f"{op}: expected an integer for {name}, got {value!r}")
+    if not -(2**63) <= (number := operator.index(value)) < 2**63:
+        raise ValueError(f"{op}: expected {name} to fit in 64 bits, got {number}")
+    return number
+
+
+def vertices(op: str, name: str, value: Any) -> tuple[Any, tuple[int, ...]]:
+    """A vertex, a sequence of them or an array, as an array and its shape."""
+    if not is_array(value):
+        given = np.asarray(value, object)
+        value = np.array([integer(op, name, v) for v in given.flat], np.int64).reshape(given.shape)
+    return value, shape_and_type(op, value)[0]
+
+
+def sssp(
+    g: Graph,
+    source: Any,
+    *,
+    predecessors: bool = False,
+    out: Any = None,
+    variant: Literal["near_far", "lanes"] | None = None,
+    device: Any = None,
+    stream: Any = None,
+) -> Any:
+    """The float32 length of the shortest path from `source` to each vertex, or inf where there is none.
+
+    A sequence or array of sources gives a row for each. Edges of an unweighted graph have length 1.
+    With `predecessors=True` the result is a pair, whose second holds the vertex before each on its path, as int32,
+    and -1 for the source and where there is no path. Every device and variant gives the very same results.
+    """
+    g, where = checked("sssp", g), placement(device, stream)
+    predecessors = flag("sssp", "predecessors", predecessors)
+    sources, shape = vertices("sssp", "source", source)
+    if len(shape) > 1:
+        raise ValueError(f"sssp: expected source to be a vertex or a vector of them, got shape {shape}")
+    shape += (g.num_nodes,)
+    distances = result(g, shape, "float32", where, source) if out is None else out
+    tree = result(g, shape, "int32", where, source if out is None else out) if predecessors else None
+    core.sssp(g._handle, sources, distances, tree, variant or "", where)
+    return (distances, tree) if predecessors else distances
+
+
+def path(predecessors: Any, source: int, target: int) -> np.ndarray[Any, Any]:
+    """The vertices from `source` to `target`, both included, given the source's predecessors from `sssp`.
+
+    The result is a NumPy array of int32, which is empty if there is no path.
+    """
+    traced = core.trace_path(predecessors, integer("path", "source", source), integer("path", "target", target))
+    return np.array(core.traced_path(traced), np.int32)
