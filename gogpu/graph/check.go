@@ -44,13 +44,28 @@ func isInteger(d tensor.DType) bool { return d.IsSigned() || d.IsUnsigned() }
 
 func (v Values) floats() bool { return v.AsFloat || !isInteger(v.Of.DType) }
 
+func checkIntegers(op string, o *dispatch.Operand) error {
+	if !isInteger(o.DType) {
+		return fault.Type.Errorf("%s: expected %s to hold integers, got %s", op, o.Name, o.DType)
+	}
+	return nil
+}
+
+// RefuseCapture is for work that waits for the target.
+func RefuseCapture(t *dispatch.Target) error {
+	if t.Capturing() {
+		return fault.Value.Errorf("%s: a CUDA graph cannot capture this call, which waits to check its values", t.Op)
+	}
+	return nil
+}
+
 // CheckVector requires one axis, and integers or else any real type.
 func CheckVector(op string, o *dispatch.Operand, integers bool) error {
 	switch {
 	case len(o.Shape) != 1:
 		return fault.Value.Errorf("%s: expected %s to have one axis, got shape %s", op, o.Name, tensor.FormatShape(o.Shape))
-	case integers && !isInteger(o.DType) && o.Len() > 0: // NumPy makes floats of an empty list
-		return fault.Type.Errorf("%s: expected %s to hold integers, got %s", op, o.Name, o.DType)
+	case integers:
+		return checkIntegers(op, o)
 	case !o.DType.IsReal():
 		return fault.Type.Errorf("%s: expected %s to hold real numbers, got %s", op, o.Name, o.DType)
 	}

@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -32,7 +33,7 @@ func (g *Graph) Landmarks(ctx context.Context, t *dispatch.Target, count int64, 
 	if count < 1 || count > MaxLandmarks {
 		return nil, fault.Value.Errorf("%s: expected count to be from 1 to %d, got %d", t.Op, MaxLandmarks, count)
 	}
-	if err := g.CheckWeights(t.Op); err != nil {
+	if err := cmp.Or(g.CheckWeights(t.Op), RefuseCapture(t)); err != nil {
 		return nil, err
 	}
 	l := &Landmarks{owner: &Graph{Nodes: g.Nodes, Device: t.Device.Index()}}
@@ -102,7 +103,7 @@ func (l *Landmarks) PlanBounds(r dispatch.Request, u, v, lower, upper *dispatch.
 		}
 		if o == lower || o == upper {
 			err = checkOutput(op, o, tensor.Float32, lower.Shape)
-		} else if o.Read, err = true, checkVertexType(op, o); err == nil {
+		} else if o.Read, err = true, checkIntegers(op, o); err == nil {
 			err = broadcast(op, o, lower.Shape)
 		}
 		if err != nil {
@@ -115,8 +116,10 @@ func (l *Landmarks) PlanBounds(r dispatch.Request, u, v, lower, upper *dispatch.
 		c.Count(6*pairs*float64(len(l.Vertices)), 16*pairs*float64(len(l.Vertices)+1))
 		return l.owner.Run(ctx, &c.Target, c.Operands, func() error { return l.bounds(ctx, &c.Target, u, v, lower.Ptr, upper.Ptr) })
 	}
-	c.Target, err = dispatch.Place(op, r, c.Operands)
-	return c, err
+	if c.Target, err = dispatch.Place(op, r, c.Operands); err != nil {
+		return nil, err
+	}
+	return c, RefuseCapture(&c.Target)
 }
 
 func broadcast(op string, o *dispatch.Operand, shape []int64) error {

@@ -55,7 +55,7 @@ func (g *Graph) PlanSSSP(r dispatch.Request, source, distances, predecessors *di
 		return nil, err
 	}
 	c.Run = func(ctx context.Context) error {
-		sources, err := g.readVertices(ctx, op, source)
+		sources, err := g.readVertices(ctx, &c.Target, source)
 		if err != nil {
 			return err
 		}
@@ -71,7 +71,7 @@ func (g *Graph) PlanSSSP(r dispatch.Request, source, distances, predecessors *di
 			return f.trees(ctx, sources, distances.Ptr, predecessors.Ptr)
 		})
 	}
-	return c, nil
+	return c, RefuseCapture(&c.Target)
 }
 
 func (g *Graph) bytes() int64 {
@@ -87,7 +87,7 @@ func (g *Graph) checkSSSP(op string, operands []*dispatch.Operand, variant strin
 	if len(source.Shape) > 1 {
 		return fault.Value.Errorf("%s: expected source to be a vertex or a vector of them, got shape %s", op, tensor.FormatShape(source.Shape))
 	}
-	if err := checkVertexType(op, source); err != nil {
+	if err := checkIntegers(op, source); err != nil {
 		return err
 	}
 	for i, o := range operands[1:] {
@@ -103,13 +103,6 @@ func (g *Graph) checkSSSP(op string, operands []*dispatch.Operand, variant strin
 	return g.CheckWeights(op)
 }
 
-func checkVertexType(op string, o *dispatch.Operand) error {
-	if !isInteger(o.DType) {
-		return fault.Type.Errorf("%s: expected %s to hold integers, got %s", op, o.Name, o.DType)
-	}
-	return nil
-}
-
 // checkOutput marks an operand as written, and requires a type and a shape.
 func checkOutput(op string, o *dispatch.Operand, dtype tensor.DType, shape []int64) error {
 	o.Write = true
@@ -122,22 +115,24 @@ func checkOutput(op string, o *dispatch.Operand, dtype tensor.DType, shape []int
 	return dispatch.CheckWrites(op, []*dispatch.Operand{o})
 }
 
-// readVertices brings vertices to the host, and checks them.
-func (g *Graph) readVertices(ctx context.Context, op string, o *dispatch.Operand) (vertices []int32, err error) {
-	err = dispatch.OnHost(ctx, op, o, func(dense *tensor.Tensor) error {
-		host := Host(op)
-		ptr, release, err := host.Scratch(4 * o.Len())
-		if err != nil {
+// readVertices checks vertices where they are, in the order of the target's stream, and brings them to the host.
+func (g *Graph) readVertices(ctx context.Context, on *dispatch.Target, o *dispatch.Operand) ([]int32, error) {
+	if o.Device == tensor.Host {
+		on = Host(on.Op)
+	}
+	ptr, release, err := on.Scratch(4 * o.Len())
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	vertices, rule := make([]int32, o.Len()), Indices(o, g.Nodes)
+	rule.Into = ptr
+	return vertices, on.Run(ctx, []*dispatch.Operand{o}, func() error {
+		if err := Check(ctx, on, rule); err != nil {
 			return err
 		}
-		defer release()
-		rule := Indices(&dispatch.Operand{Tensor: *dense, Name: o.Name}, g.Nodes)
-		rule.Into = ptr
-		err = Check(ctx, host, rule)
-		vertices = slices.Clone(tensor.Slice[int32](ptr, o.Len()))
-		return err
+		return fetch(ctx, on, vertices, ptr)
 	})
-	return vertices, err
 }
 
 // rows describes distances that are stored as [source][vertex].

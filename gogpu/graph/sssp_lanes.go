@@ -57,9 +57,10 @@ func (f *pathFinder) sweepLanes(ctx context.Context, sources []int32, table tens
 	for sweeps := int64(1); sweeps <= maxSweeps || f.variant == lanes; sweeps++ {
 		for first := int64(0); first < c.Edges; first += phase {
 			end := min(first+phase, c.Edges)
-			if err := launchStruct(f.Target, lanesKernel, struct{}{}, lineOfBlocks(dispatch.CeilDiv(end-first, sweepBlockEdges), sweepThreads),
+			if err := lanesKernel.LaunchStructs(f.Target, struct{}{}, lineOfBlocks(dispatch.CeilDiv(end-first, sweepBlockEdges), sweepThreads), [][]int64{{
 				int64(heads), int64(c.Targets), int64(c.Weights), int64(table.Ptr), int64(before), int64(changed),
-				c.Nodes, c.Edges, pitch, first, end); err != nil {
+				c.Nodes, c.Edges, pitch, first, end,
+			}}); err != nil {
 				return false, err
 			}
 		}

@@ -83,23 +83,16 @@ func (f *pathFinder) runTeams(ctx context.Context, c CSR, sources []int32, dista
 
 	state, err := keepCopy(ctx, f.Target, memory.take, teams)
 	for err == nil && slices.ContainsFunc(teams, func(t searchTeam) bool { return t.nextRound >= 0 }) {
-		err = launchStruct(f.Target, &nearFarKernel, distances != 0, config,
+		err = nearFarKernel.LaunchStructs(f.Target, distances != 0, config, [][]int64{{
 			int64(c.Offsets), int64(c.Targets), int64(c.Weights), int64(distances), int64(rows),
-			int64(lists), int64(lists)+count*2*4*c.Nodes, int64(state), c.Nodes, maxPieces(c), pauseMs*int64(f.GPU.ClockKhz))
+			int64(lists), int64(lists) + count*2*4*c.Nodes, int64(state), c.Nodes, maxPieces(c), pauseMs * int64(f.GPU.ClockKhz),
+		}})
 		if err == nil {
 			err = fetch(ctx, f.Target, teams, state)
 		}
 	}
 	f.deep = f.deep || slices.ContainsFunc(teams, func(t searchTeam) bool { return -t.nextRound > deepRounds })
 	return err
-}
-
-// launchStruct queues a kernel whose one argument is a struct of 8-byte fields.
-func launchStruct[K comparable](t *dispatch.Target, b *dispatch.Builtin[K], key K, config cuda.Config, fields ...int64) error {
-	p := cuda.NewParams()
-	defer p.Release()
-	p.Bytes(cuda.BytesOf(fields))
-	return launchWith(t, b, key, config, p)
 }
 
 type edgeRowsKey struct{ direction Direction }

@@ -7,7 +7,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from path_cases import SHAPES, WEIGHTS, assert_tree, case, chain, exact, in_float32, star
-from support import assert_same, late_fill, needs, only, public_data, run
+from support import assert_same, late_fill, needs, only, public_data, rounds, run
 from test_process import INTERRUPT
 
 import gogpu
@@ -254,6 +254,28 @@ def test_threads_search_at_once_beside_other_work():
     with ThreadPoolExecutor(4) as pool:
         for source, found in enumerate(pool.map(search, range(4))):
             assert (np.stack(found) == expected[source]).all()
+
+
+@pytest.mark.gpu
+def test_sources_are_read_in_the_order_of_the_stream():
+    g, stream = chain(3).graph("cuda"), torch.cuda.Stream()
+    for value in rounds():
+        late = torch.zeros(1, device="cuda")
+        gogpu.synchronize()
+        with torch.cuda.stream(stream):
+            late_fill(late, value)
+            source = late.int()
+        assert graph.sssp(g, source, stream=stream)[0, int(value)] == 0
+
+
+@pytest.mark.gpu
+@pytest.mark.filterwarnings("ignore:The CUDA Graph is empty")
+def test_a_cuda_graph_cannot_capture_it():
+    g = chain(3).graph("cuda")
+    source, out = torch.zeros(1, dtype=torch.int32, device="cuda"), torch.empty(1, 3, device="cuda")
+    with torch.cuda.graph(torch.cuda.CUDAGraph()), pytest.raises(ValueError, match="sssp: a CUDA graph cannot capture"):
+        graph.sssp(g, source, out=out)
+    assert graph.sssp(g, source, out=out).tolist() == [[0, 1, 2]]
 
 
 def every_kernel():

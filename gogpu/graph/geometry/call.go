@@ -56,8 +56,8 @@ func (c *call) plan(op string, r dispatch.Request, p problem, rows int64, reads,
 		return err
 	}
 	if c.GPU != nil {
-		if c.Capturing() {
-			return fault.Value.Errorf("%s: a CUDA graph cannot capture this call, which waits to check its values", op)
+		if err := graph.RefuseCapture(&c.Target); err != nil {
+			return err
 		}
 		c.Reserve(8)
 		c.cleared = c.SpareBytes

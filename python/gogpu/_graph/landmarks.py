@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from gogpu._graph.graph import Graph, checked
-from gogpu._graph.paths import integer, vertices
+from gogpu._graph.paths import vertices
 from gogpu._graph.results import result
 from gogpu._interop import is_array
 from gogpu._native import core
+from gogpu._ops.arguments import integer
 from gogpu._placement import placement
 from gogpu._view import device_name
 

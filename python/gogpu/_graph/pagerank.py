@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -13,7 +12,7 @@ from gogpu._graph.results import result
 from gogpu._interop import is_array
 from gogpu._memory import asarray
 from gogpu._native import core
-from gogpu._ops.arguments import number, shape_and_type
+from gogpu._ops.arguments import integer, number, shape_and_type
 from gogpu._placement import placement
 
 _OP = "pagerank"
@@ -67,24 +66,16 @@ def pagerank(
     if out is None:
         out = result(g, (*batch, g.num_nodes), "float32", where, personalization if is_array(personalization) else None)
     counts = [len(each) for each in lists or ()]
-    vertices = [_integer("a vertex's number", vertex) for each in lists or () for vertex, _ in each]
+    vertices = [integer(_OP, "a vertex's number", vertex) for each in lists or () for vertex, _ in each]
     weights = [number(_OP, "a personalization", weight) for each in lists or () for _, weight in each]
     core.pagerank(g._handle, rows, out, *settings, lists is not None, counts, vertices, weights, where)
     return out
 
 
-def _integer(what: str, value: Any) -> int:
-    if isinstance(value, (bool, np.bool_)) or not hasattr(value, "__index__"):
-        raise TypeError(f"{_OP}: expected an integer for {what}, got {value!r}")
-    if abs(found := operator.index(value)) >= 2**63:
-        raise ValueError(f"{_OP}: expected {what} to fit 64 bits, got {found}")
-    return found
-
-
 def _steps(iterations: Any) -> int:
     if iterations is None:
         return _UNTIL_SETTLED
-    if (steps := _integer("iterations", iterations)) < 0:
+    if (steps := integer(_OP, "iterations", iterations)) < 0:
         raise ValueError(f"{_OP}: expected iterations to be at least 0, got {steps}")
     return steps
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from typing import Any, Literal
 
 import numpy as np
@@ -11,16 +10,8 @@ from gogpu._graph.graph import Graph, checked, flag
 from gogpu._graph.results import result
 from gogpu._interop import is_array
 from gogpu._native import core
-from gogpu._ops.arguments import shape_and_type
+from gogpu._ops.arguments import integer, shape_and_type
 from gogpu._placement import placement
-
-
-def integer(op: str, name: str, value: Any) -> int:
-    if isinstance(value, (bool, np.bool_)) or not hasattr(value, "__index__"):
-        raise TypeError(f"{op}: expected an integer for {name}, got {value!r}")
-    if not -(2**63) <= (number := operator.index(value)) < 2**63:
-        raise ValueError(f"{op}: expected {name} to fit in 64 bits, got {number}")
-    return number
 
 
 def vertices(op: str, name: str, value: Any) -> tuple[Any, tuple[int, ...]]:

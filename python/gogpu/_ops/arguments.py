@@ -23,6 +23,14 @@ def number(op: str, name: str, value: Any) -> float:
     return float(value)
 
 
+def integer(op: str, name: str, value: Any) -> int:
+    if isinstance(value, (bool, np.bool_)) or not hasattr(value, "__index__"):
+        raise TypeError(f"{op}: expected an integer for {name}, got {value!r}")
+    if not -(2**63) <= (found := operator.index(value)) < 2**63:
+        raise ValueError(f"{op}: expected {name} to fit 64 bits, got {found}")
+    return found
+
+
 def axis_number(op: str, axis: Any) -> int:
     if isinstance(axis, bool) or not hasattr(axis, "__index__"):
         raise TypeError(f"{op}: expected an integer for axis, got {axis!r}")
