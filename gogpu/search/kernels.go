@@ -29,6 +29,7 @@ var (
 		d.DType("T", ids)
 		return d
 	}}
+	allowList = plain("index_allow_list")
 	allowMark = plain("index_allow_mark")
 )
 

@@ -15,6 +15,7 @@ func TestKernelsCompile(t *testing.T) {
 			buildkit.Of(ingestRows, conversion{tensor.Int64, tensor.Float32}, capability),
 			buildkit.Of(moveRows, only{}, capability),
 			buildkit.Of(allowCollect, tensor.Int64, capability),
+			buildkit.Of(allowList, only{}, capability),
 			buildkit.Of(allowMark, only{}, capability),
 		}
 	}, func(string) bool { return false })

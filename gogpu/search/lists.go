@@ -53,7 +53,7 @@ func (x *Index) arranged(t *task, fresh batch, labels []int32, count int, roomy 
 	for _, l := range lists {
 		unused.vacate(l.first+l.count, l.first+l.capacity)
 	}
-	if err := t.move(c.rows, x.rows, route{x.size, from, to[:x.size]}); err != nil {
+	if err := t.move(c.rows, x.rows, route{count: x.size, from: from, to: to[:x.size]}); err != nil {
 		return nil, err
 	}
 	if err := t.move(c.rows, fresh.rows, route{count: fresh.count(), to: to[x.size:]}); err != nil {

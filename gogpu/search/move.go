@@ -13,6 +13,7 @@ import (
 type route struct {
 	count    int64
 	from, to []int32
+	fromGPU  uintptr // `from`, when it is there already
 }
 
 const nowhere = -1
@@ -52,7 +53,7 @@ func (t *task) planLines(r route, arrays ...lines) (move func() error, err error
 	if _, err := moveRows.On(t.GPU, only{}); err != nil {
 		return nil, err
 	}
-	var sides [2]block
+	sides := [2]block{{values: r.fromGPU}}
 	for i, slots := range [][]int32{r.from, r.to} {
 		if slots != nil {
 			if sides[i], err = upload(t, slots); err != nil {

@@ -29,12 +29,13 @@ func (x *Index) Recall(ctx context.Context, r dispatch.Request, q *Query) (float
 		if err != nil {
 			return err
 		}
-		p := plan{k: q.K, ids: room.values, scores: room.values + uintptr(dispatch.Padded(count*q.K*8))}
-		if p.allow, err = x.allowed(t, q.Allow); err != nil {
+		p, err := x.plan(t, q)
+		if err != nil {
 			return err
 		}
+		p.ids, p.scores = room.values, room.values+uintptr(dispatch.Padded(count*q.K*8))
 		return t.withQueries(q.Vectors, nil, func(queries tensor.Tensor) error {
-			for i, probes := range []int64{0, x.probesFor(q)} {
+			for i, probes := range []int64{0, p.probes} {
 				p.queries, p.probes, results[i] = queries, probes, make([]int64, count*q.K)
 				if err := x.answer(t, p); err != nil {
 					return err

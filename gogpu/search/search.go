@@ -89,6 +89,8 @@ func (x *Index) SearchIfBrief(r dispatch.Request, q *Query) (bool, error) {
 // plan is a search of dense arrays on the index's device.
 type plan struct {
 	queries     tensor.Tensor
+	rows        block // the index's, or those that are allowed
+	slots       int64
 	k, probes   int64   // with 0 probes, it is exact
 	allow       uintptr // a bit for each slot, or 0
 	scores, ids uintptr
@@ -97,12 +99,21 @@ type plan struct {
 
 func (p *plan) count() int64 { return p.queries.Shape[0] }
 
-func (x *Index) search(t *task, q *Query) (err error) {
+// plan decides where to look. It leaves the queries and the results to be filled in.
+func (x *Index) plan(t *task, q *Query) (p plan, err error) {
+	p = plan{rows: x.rows, slots: x.end(), k: q.K, probes: x.probesFor(q), portable: q.Variant != ""}
+	if q.Allow != nil {
+		err = x.restrict(t, &p, q.Allow)
+	}
+	return p, err
+}
+
+func (x *Index) search(t *task, q *Query) error {
 	if q.Vectors.Shape[0] == 0 {
 		return nil
 	}
-	p := plan{k: q.K, probes: x.probesFor(q), portable: q.Variant != ""}
-	if p.allow, err = x.allowed(t, q.Allow); err != nil {
+	p, err := x.plan(t, q)
+	if err != nil {
 		return err
 	}
 	return t.withQueries(q.Vectors, []*dispatch.Operand{q.Scores, q.IDs}, func(queries tensor.Tensor) error {
@@ -123,84 +134,12 @@ func (t *task) withQueries(o *dispatch.Operand, others []*dispatch.Operand, use 
 	return t.Run(t.ctx, others, func() error { return use(wide) })
 }
 
-// probesFor returns the number of lists to look in, or 0 for an exact search.
-func (x *Index) probesFor(q *Query) int64 {
-	if !x.trained() || x.size == 0 {
-		return 0
-	}
-	probes, lists := float64(x.probes(q.Probes, int64(len(x.lists)), x.size)), float64(len(x.lists))
-	most := lists - 1
-	if q.Allow != nil && q.Allow.Len() < x.size {
-		// More lists make up for the vectors that are left out. Far past this many, a scan of everything is as fast.
-		most = min(most, max(probes, lists/4))
-		probes *= float64(x.size) / float64(max(1, q.Allow.Len()))
-	}
-	if probes > min(most, scan.MaxK) {
-		return 0
-	}
-	return int64(probes)
-}
-
-// answer runs a plan, and then searches exactly for the queries whose lists held fewer than k vectors.
-func (x *Index) answer(t *task, p plan) error {
-	if err := x.score(t, p); err != nil || p.probes == 0 {
-		return err
-	}
-	if p.allow == 0 && x.shortest[p.probes-1] >= p.k {
-		return nil
-	}
-	short, err := t.unfilled(p)
-	if err != nil || len(short) == 0 {
-		return err
-	}
-	count, here := int64(len(short)), t.Device.Index()
-	room, err := t.alloc(dispatch.Padded(count*p.k*8) + dispatch.Padded(count*p.k*4) + count*t.dim*p.queries.ItemSize)
-	if err != nil {
-		return err
-	}
-	again := p
-	again.probes, again.ids = 0, room.values
-	again.scores = again.ids + uintptr(dispatch.Padded(count*p.k*8))
-	again.queries = tensor.Dense(again.scores+uintptr(dispatch.Padded(count*p.k*4)), here, p.queries.DType, count, t.dim)
-	if err := t.moveLines(again.queries.Ptr, p.queries.Ptr, t.dim*p.queries.ItemSize, route{count: count, from: short}); err != nil {
-		return err
-	}
-	if err := x.score(t, again); err != nil {
-		return err
-	}
-	if err := t.moveLines(p.scores, again.scores, p.k*4, route{count: count, to: short}); err != nil {
-		return err
-	}
-	return t.moveLines(p.ids, again.ids, p.k*8, route{count: count, to: short})
-}
-
-// unfilled lists the queries whose last place is empty.
-func (t *task) unfilled(p plan) (queries []int32, err error) {
-	room, err := t.alloc(p.count() * 8)
-	if err != nil {
-		return nil, err
-	}
-	dense := tensor.Dense(room.values, t.Device.Index(), tensor.Int64, p.count())
-	column, last := dense, make([]int64, p.count())
-	column.Ptr, column.Strides = p.ids+uintptr(p.k-1)*8, []int64{p.k * 8}
-	if err := t.Move(t.ctx, &dense, &column); err != nil {
-		return nil, err
-	}
-	err = fetch(t, last, room.values)
-	for i, id := range last {
-		if id == noID {
-			queries = append(queries, int32(i))
-		}
-	}
-	return queries, err
-}
-
 func (x *Index) score(t *task, p plan) error {
 	if t.GPU == nil {
 		return x.scoreOnCPU(t, p)
 	}
 	s := scan.Search{
-		Rows: x.scanned(x.rows, x.end()), Metric: x.metric, Allow: p.allow, Portable: p.portable,
+		Rows: x.scanned(p.rows, p.slots), Metric: x.metric, Allow: p.allow, Portable: p.portable,
 		Queries: p.queries.Ptr, QueryType: p.queries.DType, Count: p.count(), K: p.k, Scores: p.scores, IDs: p.ids,
 	}
 	if p.probes > 0 {

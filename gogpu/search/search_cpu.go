@@ -38,7 +38,7 @@ func (x *Index) scoreOnCPU(t *task, p plan) error {
 			return err
 		}
 		s := cpuSearch{t, x.rows, x.ids, p.allow, queries}
-		pieces := s.everything(x.end())
+		pieces := s.everything(p.slots)
 		if p.probes > 0 {
 			if pieces, err = x.probeOnCPU(s, p.probes); err != nil {
 				return err

@@ -127,7 +127,9 @@ def test_allow_takes_any_collection_of_ids(device, kind):
         *(tensor, tensor.reshape(10, 10).T, gogpu.asarray(np.array([*some, -1, -6], "int32"), device)),
     ):
         assert_best(index.search(q, 20, allow=allow), q, x[:67:2], "l2", ids[:67:2])
-    assert_best(index.search(q, 20, allow=np.arange(0, 2_000_000, 2)), q, x[::2], "l2", ids[::2])
+    for end in (2000, 2_000_000):
+        kept = (ids % 2 == 0) & (ids < end)
+        assert_best(index.search(q, 20, allow=np.arange(0, end, 2)), q, x[kept], "l2", ids[kept])
 
 
 def test_any_type_and_strides_give_the_same_index(device):
@@ -382,6 +384,7 @@ def every_kernel():
     index.remove([0, 9, 149])
     index.search(x[:3].astype("float16"), 99)
     index.search(x[:3], 5, allow=np.arange(33))
+    index.search(x[:3], 5, allow=[0, 1, 1, 148, 700])
     index.vectors([1, 2])
 
 

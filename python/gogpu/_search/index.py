@@ -70,7 +70,7 @@ class Index:
         )
 
     def add(self, vectors: Any, ids: Any = None, *, stream: Any = None) -> None:
-        """Stores vectors of shape (n, dim), or one of shape (dim,). If it raises, the index is as it was.
+        """Stores vectors of shape (n, dim), or one of shape (dim,). If it refuses, the index is as it was.
 
         Ids are distinct, not negative, and not in the index. By default they count on from the largest that it has
         ever held, or from 0.
