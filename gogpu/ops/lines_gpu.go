@@ -70,6 +70,15 @@ func newLineLadder[K comparable](op string, rungs ...*dispatch.Builtin[K]) lineL
 	return l
 }
 
+// newLadderOf finds each rung in the op's folder, by its name.
+func newLadderOf[K comparable](op string, defines func(K) []compile.Define, names ...string) lineLadder[K] {
+	l := lineLadder[K]{op: op, names: names}
+	for _, name := range names {
+		l.rungs = append(l.rungs, &dispatch.Builtin[K]{File: path.Join(op, name+".cu"), Entry: op + "_" + name, Defines: defines})
+	}
+	return l
+}
+
 func (l lineLadder[K]) register() {
 	for i, rung := range l.rungs {
 		ladders[l.op] = append(ladders[l.op], Rung{l.names[i], rung.File})
@@ -88,7 +97,7 @@ func (l lineLadder[K]) choose(variant string) (*dispatch.Builtin[K], error) {
 
 // newReductionLadder has the four rungs that softmax, layer_norm and sum share.
 func newReductionLadder(op string) lineLadder[lineKey] {
-	return newLineLadder(op, newLineKernel(op, "naive"), newLineKernel(op, "coalesced"), newLineKernel(op, "shuffle"), newLineKernel(op, "vector"))
+	return newLadderOf(op, lineKey.defines, "naive", "coalesced", "shuffle", "vector")
 }
 
 // lineLaunch is a version of a kernel, and the shape of its launch.

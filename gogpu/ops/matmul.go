@@ -25,7 +25,11 @@ type Product struct {
 const (
 	gemmReLU = 1 + iota
 	gemmGELU
+	gemmThreshold // these two are for similarity, on a GPU
+	gemmCosine
 )
+
+var precisions = []string{"float32", "tf32"}
 
 // gemm is one planned product: a batch of m×k matrices times k×n ones.
 type gemm struct {
@@ -145,7 +149,7 @@ func (g *gemm) checkEpilogue() error {
 		g.activation = 1 + i
 	}
 	if g.Precision != "" {
-		if _, err := dispatch.Choose(op, "precision", g.Precision, []string{"float32", "tf32"}); err != nil {
+		if _, err := dispatch.Choose(op, "precision", g.Precision, precisions); err != nil {
 			return err
 		}
 		g.tf32 = g.Precision == "tf32" && g.A.DType == tensor.Float32

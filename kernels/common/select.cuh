@@ -2,16 +2,16 @@
 // integers of 32 or 64 bits, and smaller is better. All THREADS threads, a power of two from 32, must make each call.
 
 // A key in the order of the scores. NaN counts as the largest score, and -0 equals 0.
-template <bool LARGEST>
+template <bool DESCENDING>
 __device__ inline unsigned key_of(float score) {
   const unsigned bits = score == score ? __float_as_uint(score + 0.f) : 0x7fffffffu;
   const unsigned rising = bits ^ (int(bits) >> 31 | 0x80000000u);
-  return LARGEST ? ~rising : rising;
+  return DESCENDING ? ~rising : rising;
 }
 
-template <bool LARGEST>
+template <bool DESCENDING>
 __device__ inline float score_of(unsigned key) {
-  const unsigned rising = LARGEST ? ~key : key;
+  const unsigned rising = DESCENDING ? ~key : key;
   return __uint_as_float(rising ^ (int(~rising) >> 31 | 0x80000000u));
 }
 

@@ -12,7 +12,7 @@
 #define BIAS 0
 #endif
 #ifndef ACTIVATION
-#define ACTIVATION 0  // none, 1 for ReLU, or 2 for GELU
+#define ACTIVATION 0  // none, 1 for ReLU, 2 for GELU, or for similarity's scores 3 and 4
 #endif
 #ifndef ADDEND
 #define ADDEND 0
@@ -61,6 +61,8 @@ __device__ inline Unrounded finish(const Problem& p, TSUM sum, float scale, floa
   if (Unrounded(0.5f) == 0) return sum;
   float x = BIAS ? fmaf(sum, scale, bias) : sum * scale;
   x = ACTIVATION == 1 ? relu(x) : ACTIVATION == 2 ? gelu(x) : x;
+  if (ACTIVATION == 4) x = x > 1 ? 1 : x < -1 ? -1 : x;  // a cosine
+  if (ACTIVATION >= 3) x = x < p.beta ? 0 : x;           // with no addend, beta is free to hold a threshold
   return ADDEND ? fmaf(p.beta, float(addend), x) : x;
 }
 

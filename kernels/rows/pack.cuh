@@ -47,11 +47,13 @@ struct Pack {
     UNROLLED for (int i = 0; i < WORDS; i++) ((Word*)to)[i] = words[i];
   }
 
-  __device__ REAL operator[](int i) const {
+  __device__ U item(int i) const {
     U items[N];
     memcpy(items, words, sizeof words);
-    return (REAL)items[i];
+    return items[i];
   }
+
+  __device__ REAL operator[](int i) const { return (REAL)item(i); }
 
   // Rounds value(0) to value(N - 1).
   template <class Value>

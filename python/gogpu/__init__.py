@@ -35,8 +35,10 @@ from gogpu._ops.axpy import axpy
 from gogpu._ops.conv2d import conv2d
 from gogpu._ops.layer_norm import layer_norm
 from gogpu._ops.matmul import linear, matmul
+from gogpu._ops.similarity import similarity
 from gogpu._ops.softmax import softmax
 from gogpu._ops.sum import sum
+from gogpu._ops.topk import TopK, topk
 from gogpu._ops.transpose import transpose
 from gogpu._streams import Event, Stream
 from gogpu._version import VERSION
@@ -76,6 +78,7 @@ __all__ = [
     "Stream",
     "Sweep",
     "Timing",
+    "TopK",
     "Tuning",
     "accuracy",
     "asarray",
@@ -103,11 +106,13 @@ __all__ = [
     "roofline",
     "sanitize",
     "search",
+    "similarity",
     "softmax",
     "source",
     "sum",
     "sweep",
     "synchronize",
+    "topk",
     "transpose",
     "tune",
     "variants",

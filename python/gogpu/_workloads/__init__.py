@@ -14,6 +14,7 @@ from gogpu._workloads.areas import (
     matmul,
     memory_ops,
     search,
+    similarity,
     upload,
 )
 from gogpu._workloads.workload import Workload
@@ -24,6 +25,7 @@ _AREAS = (
     conv2d,
     matmul,
     memory_ops,
+    similarity,
     search,
     graph_rank,
     graph_sage,

@@ -27,7 +27,7 @@ _KINDS = {
 }
 
 
-def _normal(context: Context, rows: int, columns: int, dtype: str, seed: int, scale: float = 1) -> Any:
+def normal(context: Context, rows: int, columns: int, dtype: str, seed: int, scale: float = 1) -> Any:
     torch = context.torch()
     generator = torch.Generator(context.device).manual_seed(seed)
     x = torch.randn(rows, columns, device=context.device, generator=generator)
@@ -39,7 +39,7 @@ def _sized(context: Context, shape: Shape) -> Iterator[int]:
 
 
 @contextlib.contextmanager
-def _tf32(torch: Any, allowed: bool) -> Iterator[None]:
+def allow_tf32(torch: Any, allowed: bool) -> Iterator[None]:
     settings = torch.backends.cuda.matmul
     before, settings.allow_tf32 = settings.allow_tf32, allowed
     try:
@@ -66,21 +66,21 @@ def _cublas(torch: Any, kind: str, a: Any, b: Any, out: Any) -> Callable[[], Any
 
 def _matmul(kind: str, shape: Shape, variant: str | None, context: Context) -> Times:
     torch, (m, n, k), (factors, result, atol) = context.torch(), _sized(context, shape), _KINDS[kind]
-    a, scale = _normal(context, m, k, factors, 1), k**-0.5
+    a, scale = normal(context, m, k, factors, 1), k**-0.5
     # cuBLAS has its fast 8-bit kernels only for a b that is stored transposed.
-    b = _normal(context, n, k, factors, 2, scale).T if a.itemsize == 1 else _normal(context, k, n, factors, 2, scale)
+    b = normal(context, n, k, factors, 2, scale).T if a.itemsize == 1 else normal(context, k, n, factors, 2, scale)
     out = torch.empty(m, n, dtype=getattr(torch, result), device=context.device)
     ours = partial(matmul, a, b, precision="tf32" if kind == "tf32" else None, variant=variant, out=out)
     _check(torch, ours, out, a.double() @ b.double(), atol)
-    with _tf32(torch, kind == "tf32"):
+    with allow_tf32(torch, kind == "tf32"):
         times = time_work(context, {OURS: ours, _CUBLAS: _cublas(torch, kind, a, b, out)}, _CUBLAS)
     return times.with_flops(2 * m * n * k)
 
 
 def _linear(shape: Shape, context: Context) -> Times:
     torch, (m, n, k) = context.torch(), _sized(context, shape)
-    x, weight = _normal(context, m, k, "float16", 1), _normal(context, n, k, "float16", 2, k**-0.5)
-    bias, functions = _normal(context, 1, n, "float16", 3)[0], torch.nn.functional
+    x, weight = normal(context, m, k, "float16", 1), normal(context, n, k, "float16", 2, k**-0.5)
+    bias, functions = normal(context, 1, n, "float16", 3)[0], torch.nn.functional
     out = x.new_empty(m, n)
     ours = partial(linear, x, weight, bias, activation="gelu", out=out)
     _check(torch, ours, out, functions.gelu(functions.linear(x.double(), weight.double(), bias.double())), 1e-4)

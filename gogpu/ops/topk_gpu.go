@@ -1,0 +1,130 @@
+package ops
+
+import (
+	"math"
+	"math/bits"
+	"strconv"
+
+	"gogpu/gogpu/compile"
+	"gogpu/gogpu/device/cuda"
+	"gogpu/gogpu/dispatch"
+	"gogpu/gogpu/fault"
+	"gogpu/gogpu/tensor"
+)
+
+const (
+	longestShuffled = 256
+	longestPiece    = 1 << 30 // positions within a piece are 32 bits
+)
+
+type topkKey struct {
+	dtype          tensor.DType
+	largest        bool
+	threads, items int // 0 for a rung that has no choice
+}
+
+func (k topkKey) defines() []compile.Define {
+	d := dispatch.Defines{{Name: "LARGEST", Value: strconv.FormatBool(k.largest)}}
+	if d.DType("T", k.dtype); k.threads > 0 {
+		d.Number("BLOCK", k.threads)
+	}
+	if k.items > 0 {
+		d.Number("ITEMS", k.items)
+	}
+	return d
+}
+
+type topkKernel = dispatch.Builtin[topkKey]
+
+var (
+	topkLadder                           = newLadderOf("topk", topkKey.defines, "radix", "filtered", "shuffle")
+	topkRadix, topkFiltered, topkShuffle = topkLadder.rungs[0], topkLadder.rungs[1], topkLadder.rungs[2]
+)
+
+func init() { topkLadder.register() }
+
+// topkStage is one launch. With several pieces to a row, its results go to the spare memory, for the next to pick from.
+type topkStage struct {
+	key                 topkKey
+	config              cuda.Config
+	length, pieces      int64
+	most, room          int64 // entries that are sorted, and that shared memory holds
+	valuesAt, indicesAt int64
+}
+
+func powerAbove(n int64) int64 { return 1 << bits.Len64(uint64(n-1)) }
+
+func (t *topk) planGPU(variant string) (err error) {
+	if t.kernel, err = topkLadder.choose(variant); err != nil {
+		return err
+	}
+	if variant == "" && t.length > longestShuffled {
+		t.kernel = topkFiltered
+	}
+	if longest := map[*topkKernel]int64{topkShuffle: longestShuffled, topkRadix: longestPiece}[t.kernel]; longest > 0 && t.length > longest {
+		return fault.Value.Errorf("%s: the %s variant takes an axis of at most %d elements, got %d", t.Op, variant, longest, t.length)
+	}
+	if t.GPU == nil || t.values.Len() == 0 {
+		return nil
+	}
+	for length := t.length; ; {
+		s := t.stage(&t.GPU.Properties, length)
+		if s.config.Grid[0] > math.MaxInt32 {
+			return fault.Value.Errorf("%s: %d rows need more than the 2**31 blocks that a GPU can launch", t.Op, t.rows)
+		}
+		if length = s.pieces * t.k; s.pieces > 1 {
+			s.valuesAt, s.indicesAt = t.Reserve(t.rows*length*t.x.ItemSize), t.Reserve(t.rows*length*8)
+		}
+		if t.stages = append(t.stages, s); s.pieces == 1 {
+			return nil
+		}
+	}
+}
+
+func (t *topk) stage(gpu *cuda.Properties, length int64) topkStage {
+	s := topkStage{key: topkKey{dtype: t.x.DType, largest: t.largest}, length: length, pieces: 1, most: max(32, powerAbove(t.k))}
+	blocks, threads, entryBytes := t.rows, int64(256), max(8, 2*t.x.ItemSize)
+	switch t.kernel {
+	case topkRadix:
+		s.room = s.most
+	case topkShuffle:
+		blocks, s.key.items = dispatch.CeilDiv(t.rows, 8), int(powerAbove(dispatch.CeilDiv(length, 32)))
+	case topkFiltered:
+		// A piece must be long enough to repay sorting its best, and the next launch.
+		if shortest := max(16384, 8*t.k); length >= 3*shortest {
+			s.pieces = max(1, min(4*int64(gpu.SMCount)/t.rows, length/shortest), dispatch.CeilDiv(length, longestPiece))
+		}
+		blocks *= s.pieces
+		// Fewer threads pay less for each selection, if there are rows enough to fill the GPU.
+		if blocks >= 16*int64(gpu.SMCount) && t.k <= 256 {
+			if threads = 64; t.k <= 16 {
+				threads = 32
+			}
+		}
+		s.key.threads, s.room = int(threads), min(max(4*threads, 4*s.most), 48<<10/entryBytes)
+	}
+	s.config = cuda.Config{Grid: cuda.Dim{blocks, 1, 1}, Block: cuda.Dim{threads, 1, 1}, Shared: int(s.room * entryBytes)}
+	return s
+}
+
+func (t *topk) launch() error {
+	x, origins := t.x.Address(), int64(0)
+	for _, s := range t.stages {
+		values, indices := t.values.Address(), t.indices.Address()
+		if s.pieces > 1 {
+			values, indices = int64(t.Spare)+s.valuesAt, int64(t.Spare)+s.indicesAt
+		}
+		args := []int64{x, values, indices, s.length, t.k, s.most, s.room, s.pieces, origins}
+		switch t.kernel {
+		case topkRadix:
+			args = args[:6]
+		case topkShuffle:
+			args = append(args[:5], t.rows)
+		}
+		if err := t.kernel.Launch(&t.Target, s.key, s.config, args...); err != nil {
+			return err
+		}
+		x, origins = values, indices
+	}
+	return nil
+}
