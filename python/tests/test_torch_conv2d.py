@@ -7,9 +7,12 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import needs
 from torch_support import assert_gradients, tensors
 
 import gogpu
+from gogpu._lab.sanitize import SANITIZER
+from gogpu._native import core
 
 BORDERS = {"zero": "constant", "replicate": "edge", "reflect": "reflect", "circular": "wrap"}
 
@@ -121,3 +124,30 @@ def test_integer_images_cannot_carry_a_gradient():
     with pytest.raises(TypeError, match=r"x\.float\(\)"):
         gogpu.torch.conv2d(image, weight)
     assert gogpu.torch.conv2d(image, weight.detach()).dtype == torch.uint8
+
+
+def every_kernel():
+    """On gogpu's own arrays, which the sanitizer's child allocates to the byte."""
+    for shape, layout, taps, dtype in [
+        ((2, 21, 37), 1, (3, 3), "float32"),
+        ((2, 9, 64), 1, (2, 4, 5), "float16"),
+        ((11, 13, 3), 2, (3, 3, 3), "float32"),
+        ((11, 13, 5), 2, (5, 3), "float32"),
+    ]:
+        x, weight = gogpu.zeros(shape, dtype), gogpu.zeros(taps, dtype)
+        for border in ("zero", "reflect", "circular"):
+            core.conv2d_backward_x(x, weight, gogpu.empty(shape, dtype), None, border, layout)
+            core.conv2d_backward_weight(x, x, weight, None, border, layout)
+    for z in (gogpu.zeros(4096, "float16"), gogpu.zeros(1002)[1:]):
+        for backward in (False, True):
+            core.activation(z, z, gogpu.empty(z.shape, z.dtype), None, "gelu", backward)
+    gogpu.conv2d(gogpu.zeros((45, 131)), np.ones((21, 21), np.float32), variant="separable")  # its loop is not unrolled
+    gogpu.synchronize()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
+def test_kernels_are_clean(tool):
+    needs(SANITIZER)
+    findings = gogpu.sanitize(every_kernel, tool=tool)
+    assert findings.ok, str(findings)
