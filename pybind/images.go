@@ -18,14 +18,14 @@ func FindNvjpeg() (nvjpeg.Installed, error) { return nvjpeg.Find() }
 // ImagesStart starts a pipeline on ListImages's result. sink is the number of a handle to an
 // images.Sink, or 0. limits are the JPEG quality, the most pixels in an image and the memory budget, each 0 for its default.
 func ImagesStart(listing Handle, weight *Value, border string, devices []int64, streams, sink int64,
-	pixels, encoded bool, limits []int64,
+	pixels, encoded, strict bool, limits []int64,
 ) (Handle, error) {
 	w, err := arrays("images.convolve", named{"weight", weight})
 	if err != nil {
 		return 0, err
 	}
 	o := images.Options{
-		Weight: &w[0], Border: border, Streams: int(streams), Pixels: pixels, Encoded: encoded,
+		Weight: &w[0], Border: border, Streams: int(streams), Pixels: pixels, Encoded: encoded, Strict: strict,
 		Quality: int(limits[0]), MaxPixels: limits[1], Memory: limits[2],
 	}
 	for _, index := range devices {

@@ -26,6 +26,7 @@ type Job struct {
 	filter  *filter
 	meter   *meter
 	workers []*worker
+	hasGPU  bool
 
 	ctx     context.Context
 	stop    context.CancelCauseFunc
@@ -92,7 +93,7 @@ func Start(sources []Source, o Options) (*Job, error) {
 	pinned := cpu.Get().Memory()
 	for i, d := range devices {
 		if gpu, ok := d.(*cuda.Device); ok {
-			pinned = gpu.Pinned()
+			pinned, j.hasGPU = gpu.Pinned(), true
 		}
 		j.workers = append(j.workers, j.newWorker(i, d))
 	}

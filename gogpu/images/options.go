@@ -45,6 +45,8 @@ type Options struct {
 	Pixels, Encoded bool // what each Item carries
 	Quality         int
 
+	// Strict checks every code of a baseline JPEG before a GPU decodes it.
+	Strict    bool
 	MaxPixels int64
 	// Memory is the budget for the images in flight. One that is larger runs alone.
 	Memory int64

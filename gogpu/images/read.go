@@ -86,7 +86,7 @@ func (j *Job) read(t *task) error {
 		if t.Header, err = codec.Probe(t.file.Bytes(), j.options.MaxPixels); err != nil {
 			return err
 		}
-		t.forGPU = t.Header.PlainJPEG() && codec.LooksWhole(t.file.Bytes())
+		t.forGPU = j.hasGPU && t.Header.PlainJPEG() && codec.LooksWhole(t.file.Bytes(), j.options.Strict)
 		return j.filter.fits(t.Header.Shape)
 	})
 }

@@ -75,5 +75,5 @@ func Find() (Installed, error) {
 		reasons = append(reasons, path+": "+strings.TrimPrefix(err.Error(), path+": "))
 	}
 	return Installed{}, fault.Other.Errorf("nvJPEG, which decodes and encodes JPEGs on a GPU, was not found: run "+
-		"`pip install nvidia-nvjpeg-cu12` (gogpu's nvjpeg extra), or set GOGPU_NVJPEG to a libnvjpeg.so. Tried %s", strings.Join(reasons, "; "))
+		"`pip install nvidia-nvjpeg nvidia-nvjpeg-cu12` (gogpu's nvjpeg extra), or set GOGPU_NVJPEG to a libnvjpeg.so. Tried %s", strings.Join(reasons, "; "))
 }

@@ -115,6 +115,26 @@ def test_damaged_files_fail_alone(scene, progressive):
             assert_near(item, pillow(good))
 
 
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_rows": 1}, {"mode": "L"}])
+def test_strictly_a_damaged_file_shows_nothing_of_an_earlier_one(scene, options):
+    mode, rng = options.get("mode", "RGB"), np.random.default_rng(0)
+    good, damaged = jpeg(scene.convert(mode), **options), []
+    for at in rng.integers(1000, len(good) - 100, 12):
+        damaged += [good[:at] + b"\xff\xd9", good[:at] + rng.bytes(3) + good[at + 3 :], good[:at] + good[at + 50 :]]
+
+    def after(colour, devices="cuda"):
+        earlier = jpeg(Image.new("RGB", scene.size, colour).convert(mode), **options)
+        finish([earlier] * 2 * len(damaged), devices=devices)
+        return finish([file for bad in damaged for file in (earlier, bad)], devices=devices, strict=True)[0][1::2]
+
+    for a, b, on_cpu in zip(after("white"), after("blue"), after("white", "cpu"), strict=True):
+        assert a.error == b.error
+        if not options.get("progressive"):
+            assert a.error == on_cpu.error
+        if not a.error:
+            assert_near(a, b.image.astype(np.int16), 0)
+
+
 def test_a_file_gives_the_same_pixels_in_any_run(scene):
     files = [jpeg(scene.rotate(angle), progressive=angle % 2) for angle in range(40)]
     (first, report), (second, _) = finish(files), finish(files[::-1], streams=1, devices=[0, 0], memory=20 << 20)

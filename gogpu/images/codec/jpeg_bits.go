@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"math/bits"
@@ -8,6 +9,19 @@ import (
 
 // A huffman is a table as a file has it: the number of codes of each length from 1 to 16, then their symbols.
 type huffman []byte
+
+// read takes a code from the top of a word. Its length is 0 if it is not in the table.
+func (h huffman) read(word uint32) (symbol, length int) {
+	first, index := 0, 16
+	for length = 1; length <= 16; length++ {
+		count := int(h[length-1])
+		if offset := int(word>>(32-length)) - first; offset < count {
+			return int(h[index+offset]), length
+		}
+		first, index = 2*(first+count), index+count
+	}
+	return 0, 0
+}
 
 // huffmanTables are those for DC and for AC, each by its number.
 type huffmanTables [2][4]huffman
@@ -32,16 +46,30 @@ type bitReader struct {
 	position int   // in bits
 }
 
+// unstuff appends a scan's codes up to the next marker, and returns that with what follows it. At the end it is 0.
+func unstuff(codes, scan []byte) (_ []byte, marker byte, rest []byte) {
+	for {
+		i := bytes.IndexByte(scan, 0xff)
+		if i < 0 {
+			return append(codes, scan...), 0, nil
+		}
+		codes, scan = append(codes, scan[:i]...), scan[i+1:]
+		switch {
+		case len(scan) == 0 || scan[0] == 0xff: // a marker may follow any number of these
+		case scan[0] == 0:
+			codes, scan = append(codes, 0xff), scan[1:]
+		default:
+			return codes, scan[0], scan[1:]
+		}
+	}
+}
+
 func newBitReader(scan []byte) *bitReader {
 	r := &bitReader{data: make([]byte, 0, len(scan)+3)}
-	for i := 0; i < len(scan); i++ {
-		switch {
-		case scan[i] != 0xff:
-			r.data = append(r.data, scan[i])
-		case at(scan, i+1, "\x00"):
-			r.data, i = append(r.data, 0xff), i+1
-		case i+1 < len(scan) && isRestart(scan[i+1]):
-			r.restarts, i = append(r.restarts, 8*len(r.data)), i+1
+	for len(scan) > 0 {
+		var marker byte
+		if r.data, marker, scan = unstuff(r.data, scan); isRestart(marker) {
+			r.restarts = append(r.restarts, 8*len(r.data))
 		}
 	}
 	r.data = append(r.data, 0, 0, 0)
@@ -57,16 +85,13 @@ func (r *bitReader) take(count int) int {
 	return word >> (24 - skipped - count) & (1<<count - 1)
 }
 
-func (r *bitReader) symbol(table []byte) int {
-	window, first, index := r.take(16), 0, 16
-	for length := 1; ; length++ {
-		count := int(table[:16:16][length-1])
-		if code := window >> (16 - length); code < first+count {
-			r.position -= 16 - length
-			return int(table[index+code-first])
-		}
-		first, index = (first+count)<<1, index+count
+func (r *bitReader) symbol(table huffman) int {
+	symbol, length := table.read(uint32(r.take(16)) << 16)
+	if length == 0 {
+		panic("a code is not in its Huffman table") // guarded makes this an error, as it does a read past the end
 	}
+	r.position -= 16 - length
+	return symbol
 }
 
 type bitWriter struct {

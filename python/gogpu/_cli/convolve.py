@@ -42,13 +42,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the pipeline").add_argument
     add("--devices", metavar="LIST", help="such as 0,1 or cpu (default: every GPU, else the CPU)")
     add("--streams", type=int, default=2, metavar="N", help="on each GPU (default: %(default)s)")
+    add("--strict", action="store_true", help="look for damage all through JPEGs that a GPU decodes, which is slower")
     add("--max-pixels", type=int, metavar="N", help="the largest image to accept (default: 268,435,456)")
     add("--memory", type=int, metavar="MIB", help="the budget for images in flight, in MiB")
 
 
 def _start(args: argparse.Namespace) -> images.Job:
     parameters = {name: getattr(args, name) for name in ("size", "sigma", "amount", "seed", "normalize")}
-    options = ("out_dir", "streams", "border", "quality", "resume", "overwrite", "max_pixels")
+    options = ("out_dir", "streams", "border", "quality", "resume", "overwrite", "strict", "max_pixels")
     return images.convolve(
         args.sources if len(args.sources) > 1 else args.sources[0],
         images.make_filter(args.filter, **parameters),

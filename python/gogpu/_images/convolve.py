@@ -85,6 +85,7 @@ def convolve(
     quality: int = 95,
     resume: bool = False,
     overwrite: bool = False,
+    strict: bool = False,
     max_pixels: int | None = None,
     memory: int | None = None,
     progress: bool | None = None,
@@ -93,6 +94,7 @@ def convolve(
 
     `sources` is a folder, a file or a file's bytes, or any number of those. `weight` is (kh, kw), or (C, kh, kw) with a
     filter for each colour, or anything that `make_filter` takes. Alpha is copied. A bad file fails alone.
+    `strict` looks for damage all through the JPEGs that a GPU decodes, and not only at their ends, which is slower.
 
     With `out_dir`, results are written there, and `resume` keeps those of an earlier run. Inputs are never replaced,
     and other files that gogpu did not write only with `overwrite`. Items carry `image` if `pixels`, and `data` if
@@ -115,7 +117,7 @@ def convolve(
     sink = core.open_outputs(listing, folder, settings, bool(resume), bool(overwrite)) if folder else None
     try:
         options = border, indexes, count(_OP, "streams", streams), sink["id"] if sink else 0, bool(pixels), bool(encode)
-        handle = core.images_start(listing, taps, *options, limits)
+        handle = core.images_start(listing, taps, *options, bool(strict), limits)
     except BaseException:
         if sink:  # a traceback would keep the folder locked
             core.release(sink["handle"])
