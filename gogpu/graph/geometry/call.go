@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 
 	"gogpu/gogpu/dispatch"
-	"gogpu/gogpu/fault"
 	"gogpu/gogpu/graph"
 )
 
