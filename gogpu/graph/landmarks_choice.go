@@ -61,7 +61,7 @@ func (f *pathFinder) chooseLandmarks(ctx context.Context, c CSR, labels uintptr,
 	choose := func(landmark *candidate) {
 		chosen, landmark.gap = append(chosen, landmark.vertex), -1
 		for _, other := range members[landmark.label] {
-			other.gap = min(other.gap, landmark.apart(other))
+			other.approach(landmark)
 		}
 	}
 	for _, component := range components {
@@ -73,7 +73,13 @@ func (f *pathFinder) chooseLandmarks(ctx context.Context, c CSR, labels uintptr,
 		}
 	}
 	for len(chosen) < min(count, len(candidates)) {
-		choose(slices.MaxFunc(candidates, func(a, b *candidate) int { return cmp.Compare(a.gap, b.gap) }))
+		farthest := candidates[0]
+		for _, one := range candidates {
+			if one.gap > farthest.gap {
+				farthest = one
+			}
+		}
+		choose(farthest)
 	}
 	for v := int32(0); len(chosen) < count; v++ {
 		if !slices.Contains(chosen, v) {
@@ -83,13 +89,20 @@ func (f *pathFinder) chooseLandmarks(ctx context.Context, c CSR, labels uintptr,
 	return chosen, nil
 }
 
-func (c *candidate) apart(other *candidate) (gap float32) {
-	for i, d := range c.place {
-		if difference := math.Float32frombits(math.Float32bits(d-other.place[i]) & math.MaxInt32); difference > gap { // not NaN
+// approach narrows the gap, if a new landmark is nearer than those before.
+func (c *candidate) approach(landmark *candidate) {
+	var gap float32
+	for i := range c.place {
+		// The difference is NaN, and so ignored, if the pivot reaches neither.
+		difference := math.Float32frombits(math.Float32bits(c.place[i]-landmark.place[i]) & math.MaxInt32)
+		if difference >= c.gap {
+			return
+		}
+		if difference > gap {
 			gap = difference
 		}
 	}
-	return gap
+	c.gap = min(c.gap, gap)
 }
 
 // drawCandidates returns distinct vertices of the components, at least one of each, the best connected first.

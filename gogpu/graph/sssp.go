@@ -18,8 +18,8 @@ const (
 	lanes   = "lanes"
 )
 
-// Below so many vertices and edges for each core, Dijkstra ends before the GPU's answer would be back.
-const smallSearch = 4096
+// Up to so many vertices and edges, Dijkstra ends before an H100's answer would be back.
+const smallSearch = 7000
 
 // pathFinder finds shortest paths along one direction of a graph, inside its Run.
 //

@@ -14,7 +14,7 @@ const (
 	sweepsPerWait = 4
 	// A sweep is several launches, each of which sees the changes of those before.
 	sweepPhases, leastPhase       = 4, 1 << 18
-	sweepThreads, sweepBlockEdges = 128, 256
+	sweepThreads, sweepBlockEdges = 128, 512
 )
 
 var (
@@ -23,7 +23,7 @@ var (
 )
 
 func (f *pathFinder) suitsLanes(sources int) bool {
-	return !f.deep && sources >= 12 && f.graph.Edges >= 1<<20
+	return !f.deep && sources >= 16 && f.graph.Edges >= 1<<19
 }
 
 // sweepLanes fills `table`, which is columns. Unless it was asked for by name, it gives up on a graph that is deep.

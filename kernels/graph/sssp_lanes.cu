@@ -7,7 +7,7 @@
 #include "graph/sssp_common.cuh"
 
 constexpr int THREADS = 128, BLOCKS = 8;
-constexpr int WINDOWS = 2;  // of 32 edges, for each warp
+constexpr int WINDOWS = 4;  // of 32 edges, for each warp
 constexpr int GROUP = 6;    // rows in flight
 
 struct Sweep {

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -149,6 +151,7 @@ def test_bad_arguments(device):
         landmarks.bounds([0, 1], [0, 1, 2])
     with pytest.raises(TypeError, match="u to hold integers"):
         landmarks.bounds(np.zeros(2), 0)
-    landmarks.close()
+    with landmarks, pytest.raises(TypeError, match="build them again"):
+        pickle.dumps(landmarks)
     with pytest.raises(ValueError, match="the landmarks have been closed"):
         landmarks.bounds(0, 1)

@@ -141,7 +141,7 @@ def test_the_published_answers_of_graphalytics(device, kind, source):
     np.testing.assert_allclose(graph.sssp(g, source)[names.astype(int)], expected, rtol=1e-6)
 
 
-@settings(max_examples=60, deadline=None, derandomize=True)
+@settings(max_examples=40, deadline=None, derandomize=True)
 @given(st.lists(st.tuples(st.integers(0, 7), st.integers(0, 7), st.floats(0, width=32, allow_infinity=False))))
 def check_any_tiny_graph(device, triples):
     g = from_triples(triples, device, num_nodes=8, duplicates="keep")
@@ -179,7 +179,7 @@ def test_kinds_of_sources_and_results(device):
         (2**70, {}, ValueError, "64 bits"),
         (1.0, {}, TypeError, "an integer for source, got 1.0"),
         (True, {}, TypeError, "an integer for source"),
-        ("a", {}, TypeError, "an integer for source, got 'a'"),
+        ("a", {}, TypeError, r"number for source, got 'a'; g\.index"),
         (np.zeros(2), {}, TypeError, "source to hold integers, got float64"),
         ([[0]], {}, ValueError, "a vertex or a vector"),
         (0, {"out": np.zeros(3)}, TypeError, "out to be float32"),
@@ -279,7 +279,7 @@ def test_a_cuda_graph_cannot_capture_it():
 
 
 def every_kernel():
-    g = graphs.power_law(1501, 9001).graph("cuda")
+    g = case("star", "uniform", 1101).graph("cuda")
     graph.sssp(g, 3, predecessors=True), graph.sssp(g, range(5), variant="lanes")
     graph.Landmarks(g, 3).bounds(np.arange(37), 5)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -61,6 +61,15 @@ class Landmarks:
     def close(self) -> None:
         """Frees the distances now, and not when this is collected."""
         core.release(self._handle)
+
+    def __enter__(self) -> Landmarks:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("Landmarks cannot be pickled: pickle the graph, and build them again with the same seed")
 
     def __repr__(self) -> str:
         return f"<gogpu.graph.Landmarks: {len(self._vertices)} on {self.device}>"

@@ -14,11 +14,17 @@ from gogpu._ops.arguments import integer, shape_and_type
 from gogpu._placement import placement
 
 
+def vertex(op: str, name: str, value: Any) -> int:
+    if isinstance(value, str):
+        raise TypeError(f"{op}: expected a vertex's number for {name}, got {value!r}; g.index(name) gives the number")
+    return integer(op, name, value)
+
+
 def vertices(op: str, name: str, value: Any) -> tuple[Any, tuple[int, ...]]:
     """A vertex, a sequence of them or an array, as an array and its shape."""
     if not is_array(value):
         given = np.asarray(value, object)
-        value = np.array([integer(op, name, v) for v in given.flat], np.int64).reshape(given.shape)
+        value = np.array([vertex(op, name, v) for v in given.flat], np.int64).reshape(given.shape)
     return value, shape_and_type(op, value)[0]
 
 
@@ -55,5 +61,5 @@ def path(predecessors: Any, source: int, target: int) -> np.ndarray[Any, Any]:
 
     The result is a NumPy array of int32, which is empty if there is no path.
     """
-    traced = core.trace_path(predecessors, integer("path", "source", source), integer("path", "target", target))
+    traced = core.trace_path(predecessors, vertex("path", "source", source), vertex("path", "target", target))
     return np.array(core.traced_path(traced), np.int32)
