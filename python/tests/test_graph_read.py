@@ -57,6 +57,7 @@ PLAIN = "1 20 0.5\n20 3 0\n3 1 2\n"
         '"1","20","0,5"\n"20","3","0"\n"3","1","2"',
         "1,20,0.5,,\n20,3,0,note,\n3,1,2,,\n",
         "1 20 0.5 1700000000\n20 3 0 1700000001\n3 1 2 1700000002",
+        '"a" "b" "c"\n"1" 1 20 0.5\n"2" 20 3 0\n"3" 3 1 2',
         ",a,b,c\n0,1,20,0.5\n1,20,3,0\n2,3,1,2",
         "Weight,Type,Target,Source\n0.5,x,20,1\n0,x,3,20\n2,x,1,3",
         "Roads of the county\nMade on Monday, by hand\n\nfrom,to,year,cost\n1,20,1999,0.5\n20,3,1999,0\n3,1,1999,2",
@@ -86,6 +87,7 @@ def test_one_graph_saved_in_many_ways(load, data):
         ("node1,node2\na,b", {}, [("a", "b")]),
         ("source,target\na,b\nb,c", {"header": False}, [("a", "b"), ("b", "c"), ("source", "target")]),
         ("source,target\ntarget,end", {}, [("source", "target"), ("target", "end")]),
+        ("source,target,weight\nsource,target,3", {}, [("source", "target", 3)]),
         ("a,b\nstart,end", {}, [("a", "b"), ("start", "end")]),
         ("who,whom\na,b", {"header": True}, [("a", "b")]),
         ("who,whom,often\na,b,3", {}, [("a", "b", 3)]),
@@ -160,7 +162,7 @@ def test_what_scipy_writes(load, symmetry, field, dense):
 def test_a_vertex_file_adds_isolated_vertices(load, tmp_path):
     (tmp_path / "g.v").write_text("9\n1\n5\n")
     assert load("1 9 0.5", "g.e").ids.tolist() == [1, 5, 9]
-    with pytest.raises(ValueError, match='line 2: the vertex "4" is not in "g.v"'):
+    with pytest.raises(ValueError, match=r'line 2: the vertex "4" is not in "g\.v"'):
         load("1 9\n1 4", "g.e")
 
 
@@ -181,7 +183,11 @@ WHOLE = gzip.compress(PLAIN.encode() * 50, mtime=0)
         ("1 2 -1", {}, "line 1: expected a weight that is not negative, got -1; weighted=False"),
         ("1 2 1\n1 3 nan", {}, "line 2: expected a weight that is finite"),
         ("1 2 1e39", {}, "line 1: expected a weight that is finite"),
-        ("1 2\n" * 300 + "2 3 4", {}, "line 301: expected at most 2 fields"),
+        ("1 2\n2 3 4", {}, "line 2: expected at most 2 fields"),
+        ("2 2\n0 1 5\n1 0 5", {}, "line 1: the weight is missing"),
+        ("c roads\np sp 2 1\na 1 2 5", {}, "line 2: this is DIMACS, not an edge list"),
+        ('{"edges": [[1, 2]]}', {}, "line 1: this is JSON"),
+        ("digraph {\na -> b\n}", {}, "line 1: this is DOT"),
         ("1,2,3\n2,3,0,5", {}, "line 2: expected at most 3 fields"),
         ("1;2;3\n2;3;1,500", {}, "line 2: the ',' in 1,500 could mark decimals or thousands"),
         ("1;2;0,5\n2;3;1.500", {}, "line 2: the '.' in 1.500 could mark"),

@@ -135,6 +135,9 @@ func (r row) placeOf(c Column) int {
 
 // recurs reports whether a row's ends are the ends of later rows too, as a header's are not, unless it is repeated.
 func (l *layout) recurs(r row, later []row) bool {
+	if r.find(weightTitle) > 1 { // no edge has such a weight
+		return false
+	}
 	ends := []string{string(cell(r.fields, l.source)), string(cell(r.fields, l.target))}
 	return slices.ContainsFunc(later, func(each row) bool {
 		return !bytes.Equal(each.text, r.text) &&
@@ -186,6 +189,9 @@ func chooseLayout(rows []row, comment row, o Options) (l layout, err error) {
 		l.source, l.target = o.Columns[0].Place, o.Columns[1].Place
 	}
 	if o.Header != No {
+		if len(rows) > 1 && len(rows[1].fields) == len(rows[0].fields)+1 && rows[0].text[0] == '"' && bytes.HasPrefix(rows[1].text, []byte(`"1"`)) {
+			rows[0].fields = slices.Insert(rows[0].fields, 0, nil) // R numbers its rows, in a column that the header lacks
+		}
 		l.findHeader(rows, o)
 		if l.skip == 0 && len(rows) > 0 && filled(comment.fields) == filled(rows[0].fields) {
 			l.findEnds(comment, o.Columns)
@@ -218,9 +224,11 @@ func (l *layout) findWeight(rows []row) int {
 	}
 	next := max(l.source, l.target) + 1
 	title := cell(l.header.fields, next)
-	if otherTitle.Match(plainTitle(title)) || countRows(rows, func(r row) bool {
+	weighed := countRows(rows, func(r row) bool {
 		return len(title) == 0 && len(cell(r.fields, next)) > 0 || numeral.Match(cell(r.fields, next))
-	}) == 0 {
+	})
+	// If few lines have the column, and not the first, then they are the ones to be refused.
+	if weighed == 0 || otherTitle.Match(plainTitle(title)) || len(title) == 0 && len(rows[0].fields) <= next && 2*weighed <= len(rows) {
 		return -1
 	}
 	return next

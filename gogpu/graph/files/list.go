@@ -20,6 +20,27 @@ var (
 	saysSeparator  = regexp.MustCompile(`^"?sep=([^"])"?$`)
 )
 
+// Lines of these would pass for edges.
+var otherFormats = map[string]*regexp.Regexp{
+	"DIMACS": regexp.MustCompile(`^p (sp|max|edge) \d+ \d+\s*$`),
+	"DOT":    regexp.MustCompile(`^(strict )?(di)?graph\b[^,;\t]*\{\s*$`),
+	"GML":    regexp.MustCompile(`^graph\s*\[\s*$`),
+	"JSON":   regexp.MustCompile(`^[\[{]\s*($|[\[{]|"[^"]*":)`),
+	"Pajek":  regexp.MustCompile(`^(?i)\*vertices \d`),
+	"XML":    regexp.MustCompile(`^<(\?xml|graphml|gexf)\b`),
+}
+
+func refuseOtherFormats(rows []row) error {
+	for _, r := range rows {
+		for format, sign := range otherFormats {
+			if sign.Match(r.text) {
+				return fmt.Errorf("line %d: this is %s, not an edge list; load it with NetworkX or the like, and use Graph.from_networkx", r.line, format)
+			}
+		}
+	}
+	return nil
+}
+
 // list is an edge list that is being read.
 type list struct {
 	splitter
@@ -75,6 +96,9 @@ func (c *contents) parseList(ctx context.Context, l *lines, v *vertices, o Optio
 	}
 	rows, comment := p.sample(l)
 	if p.separator == 0 {
+		if err := refuseOtherFormats(rows); err != nil {
+			return err
+		}
 		p.separator = chooseSeparator(rows, p.comments)
 	}
 	rows = splitAll(rows, p.splitter)

@@ -41,7 +41,8 @@ def scipy_matrix(edges: Edges, nodes: int) -> Any:
 
 
 def networkx_edges(graph: Any, weight: Any) -> tuple[Edges, np.ndarray[Any, Any]]:
-    if not isinstance(graph, getattr(sys.modules.get("networkx"), "Graph", ())):
+    networkx = sys.modules.get("networkx")
+    if networkx is None or not isinstance(graph, networkx.Graph):
         raise TypeError(f"from_networkx: expected a NetworkX graph, got an object of type {type(graph).__name__}")
     places = {node: place for place, node in enumerate(graph)}
     src, dst, weights, weighted = [], [], [], False
