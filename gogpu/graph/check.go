@@ -176,7 +176,7 @@ func survey(ctx context.Context, t *dispatch.Target, checks []Values) ([]finding
 	}
 	for i, v := range checks {
 		blocks := min(max(dispatch.CeilDiv(v.Of.Len(), threads*perThread), 1), 2048)
-		config := cuda.Config{Grid: cuda.Dim{blocks, 1, 1}, Block: cuda.Dim{threads, 1, 1}}
+		config := lineOfBlocks(blocks, threads)
 		if err := checkKernel.Launch(t, checkKey{v.Of.DType, v.floats()}, config, v.Of.Address(), v.Of.Len(),
 			int64(math.Float64bits(v.Low)), int64(math.Float64bits(v.High)), int64(v.Into), int64(ptr)+size*int64(i)); err != nil {
 			return nil, err

@@ -105,7 +105,7 @@ func (g *Graph) freeIfDone() {
 // CheckWeights refuses a graph whose weights cannot be lengths or shares. Any other's are finite, and at least +0.
 func (g *Graph) CheckWeights(op string) error {
 	if g.Negative != "" {
-		return fault.Value.Errorf("%s: expected weights that are not negative, but %s; weighted=False leaves the weights out", op, g.Negative)
+		return fault.Value.Errorf("%s: expected weights that are not negative, but %s; read and from_scipy leave them out with weighted=False", op, g.Negative)
 	}
 	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"gogpu/gogpu/compile"
-	"gogpu/gogpu/device/cuda"
 	"gogpu/gogpu/dispatch"
 )
 
@@ -44,8 +43,7 @@ func (b *buildStep) over(t *dispatch.Target, n, perBlock int64, words ...uintptr
 	for _, word := range words {
 		args = append(args, int64(word))
 	}
-	config := cuda.Config{Grid: cuda.Dim{dispatch.CeilDiv(n, perBlock), 1, 1}, Block: cuda.Dim{buildThreads, 1, 1}}
-	return b.Launch(t, struct{}{}, config, args...)
+	return b.Launch(t, struct{}{}, lineOfBlocks(dispatch.CeilDiv(n, perBlock), buildThreads), args...)
 }
 
 // prefixSums replaces each of n int32 values with the sum of those before it.
