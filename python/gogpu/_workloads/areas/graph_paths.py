@@ -66,13 +66,14 @@ def _on_cpu(context: Context) -> Times:
     return time_calls(Context(context.quick, "cpu"), {OURS: partial(sssp, g, 0), _SCIPY: theirs}, _SCIPY, 1, _METHOD)
 
 
-def _one_by_one(g: Any, sources: Any) -> Callable[[], Any]:
-    return lambda: [sssp(g, source) for source in sources.tolist()]
+def _one_by_one(g: Any, sources: list[int]) -> Callable[[], Any]:
+    return lambda: [sssp(g, source) for source in sources]
 
 
 def _many_sources(kind: str, context: Context) -> Times:
     g = graphs.on_gpu(context, kind)
-    sources = Landmarks(g, _SOURCES).vertices
+    # A list, since NumPy sources would bring our result to the host, and not the peer's.
+    sources = Landmarks(g, _SOURCES).vertices.tolist()
     theirs = _one_by_one(g, sources)
     require_right(sssp(g, sources), context.torch().stack(theirs()))
     return _time(context, partial(sssp, g, sources), _RUNS, theirs)
@@ -86,7 +87,7 @@ def _landmarks(context: Context) -> Times:
         if not ((lower <= distances) & (distances <= upper)).all():
             raise WrongResult(f"the bounds from vertex {source} do not hold")
     require_right(upper, distances, rtol=0.01)
-    return _time(context, partial(Landmarks, g, _SOURCES), _RUNS, _one_by_one(g, landmarks.vertices))
+    return _time(context, partial(Landmarks, g, _SOURCES), _RUNS, _one_by_one(g, landmarks.vertices.tolist()))
 
 
 def workloads() -> Iterator[Workload]:
