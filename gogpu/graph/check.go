@@ -64,7 +64,7 @@ func CheckVector(op string, o *dispatch.Operand, integers bool) error {
 	switch {
 	case len(o.Shape) != 1:
 		return fault.Value.Errorf("%s: expected %s to have one axis, got shape %s", op, o.Name, tensor.FormatShape(o.Shape))
-	case integers:
+	case integers && o.Len() > 0: // NumPy makes floats of an empty list
 		return checkIntegers(op, o)
 	case !o.DType.IsReal():
 		return fault.Type.Errorf("%s: expected %s to hold real numbers, got %s", op, o.Name, o.DType)
