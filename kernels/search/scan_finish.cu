@@ -10,7 +10,6 @@
 
 #ifndef BLOCK
 #define BLOCK 256
-#define QUEUE 512  // rows that are scored at a time
 #endif
 
 #include "search/scan_problem.cuh"
@@ -23,6 +22,8 @@ constexpr int THREADS = BLOCK, BATCH = 8;          // summaries that a thread re
 
 __device__ inline float bare(float value) { return __uint_as_float(__float_as_uint(value) & ~PLACE_BITS); }
 
+constexpr int QUEUE = 256;  // rows that are scored at a time
+
 struct Shared {
   SelectSpace<THREADS> space;
   int queue[QUEUE];
@@ -30,6 +31,7 @@ struct Shared {
   int pooled;
   Hit last;  // the k-th, once there is one
   Query query;
+  const float4* exact;
   int number, first_tile;  // of the query, and of the block's share
   int patience;            // rows left before giving up
 };
@@ -118,13 +120,27 @@ struct Finish {
       const float norm = p.norms[row];
       const long long id = p.ids ? p.ids[row] : row;
       const bool allowed = p.allows(row);
-      const Hit hit = Hit::of(key_of<true>(query.kind == Query::ALL_TIED ? 0 : merit(p, shared.number, row, norm)), id);
+      const Hit hit = Hit::of(key_of<true>(query.kind == Query::ALL_TIED ? 0 : merit<THREADS == 1024>(p, shared.exact, row, norm)), id);
       if (threadIdx.x % TEAM == 0 && allowed && norm == norm && hit < shared.last) pool[atomicAdd(&shared.pooled, 1)] = hit;
     }
   }
 
+  // Four threads count the hits that beat each one. That is more work than a sorting network, but in fewer steps.
+  __device__ void sort_few(int pooled) const {
+    const int own = threadIdx.x / 4;
+    const Hit hit = own < pooled ? pool[own] : Hit{};
+    int rank = 0;
+#pragma unroll 4
+    for (int i = threadIdx.x % 4; i < pooled && own < pooled; i += 4) rank += pool[i] < hit;
+    rank += __shfl_xor_sync(~0u, rank, 1), rank += __shfl_xor_sync(~0u, rank, 2);
+    __syncthreads();
+    if (own < pooled && threadIdx.x % 4 == 0) pool[rank] = hit;
+    __syncthreads();
+  }
+
   __device__ void keep_best(int pooled) const {
-    block_sort<THREADS>(pool, pooled);
+    if (THREADS == 1024 && pooled <= THREADS / 4) sort_few(pooled);
+    else block_sort<THREADS>(pool, pooled);
     if (threadIdx.x == 0 && pooled >= k) shared.pooled = k, shared.last = pool[k - 1];
     __syncthreads();
   }
@@ -163,16 +179,20 @@ struct Finish {
   }
 };
 
-// It needs shared memory for `room` Hits, at least k + QUEUE and 1024. `chosen`, if set, lists the queries.
+// It needs shared memory for `room` Hits, at least k + 2 * QUEUE, and then for `staged` bytes: the query, or none.
+// `chosen`, if set, lists the queries.
 extern "C" __global__ void __launch_bounds__(THREADS, (__CUDA_ARCH__ >= 900 ? 1024 : 768) / THREADS)
-    scan_finish(const __grid_constant__ Problem p, int k, int room, int patience, const int* chosen, float* scores, long long* ids) {
+    scan_finish(const __grid_constant__ Problem p, int k, int room, int staged, int patience, const int* chosen, float* scores, long long* ids) {
   extern __shared__ Hit pool[];
   __shared__ Shared shared;
   wait_for_earlier_kernel();
   allow_next_kernel();
   const int number = chosen ? chosen[blockIdx.x] : blockIdx.x, tiles = p.tiles_used ? p.tiles_used[number] : p.tiles;
   const int share = (tiles + gridDim.y - 1) / gridDim.y, first_tile = min(tiles, share * blockIdx.y);
+  const float4* exact = (const float4*)(p.exact + number * (p.pitch / ITEM_BYTES));
+  for (int i = threadIdx.x; i < staged / 16; i += THREADS) ((float4*)(pool + room))[i] = exact[i];
   if (threadIdx.x == 0) {
+    shared.exact = staged ? (const float4*)(pool + room) : exact;
     shared.pooled = 0, shared.last = Hit::worst(), shared.patience = patience;
     shared.query = p.queries[number], shared.number = number, shared.first_tile = first_tile;
   }

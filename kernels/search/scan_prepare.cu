@@ -50,7 +50,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
   squares = block_reduce(squares, Add{}), lost = block_reduce(lost, Add{});
   const float length = sqrtf(squares), norm = scalbnf(squares, 2 * unit);
   for (int i = threadIdx.x; i < padded; i += THREADS)
-    p.exact[query * padded + i] = p.metric == COSINE && peak > 0 ? scalbnf(value(i), -unit) / length : value(i);
+    p.exact[query * padded + exact_order(i, padded / PER_RUN)] = p.metric == COSINE && peak > 0 ? scalbnf(value(i), -unit) / length : value(i);
   if (threadIdx.x > 0) return;
 
   constexpr float UNDERFLOW = 1e-32f;  // more than all the products that are too small for float32

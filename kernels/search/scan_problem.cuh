@@ -61,7 +61,7 @@ struct Problem {
   double sum_error, l2_error;  // relative to the product of the lengths: of adding up, and of that and rounding together
 
   long long count;  // of queries
-  float* exact;     // padded as the rows are, and under cosine of length 1
+  float* exact;     // padded as the rows are, in exact_order, and under cosine of length 1
   char* rounded;
   Query* queries;
   Verdict* verdicts;  // in host memory
@@ -82,6 +82,10 @@ struct Problem {
 
 // Four lanes share a tile's rows as they do in the tensor cores, two at a time. This is a lane's i-th.
 __device__ inline int row_in_tile(int lane, int i) { return i / 2 * 8 + lane * 2 + i % 2; }
+
+// A lane reads 16 bytes of a row at a time. For 16-bit rows it needs 32 of the query, which are kept in two halves of
+// the array so that neighbouring lanes read neighbouring bytes.
+__device__ inline int exact_order(int i, int runs) { return (i % PER_RUN / 4 * runs + i / PER_RUN) * 4 + i % 4; }
 
 template <int TYPE> __device__ float widen(unsigned short bits) {
   float value = __uint_as_float(unsigned(bits) << 16);

@@ -19,7 +19,7 @@ template <bool DISTANCE> __device__ float sum_over_row(const uint4* row, const f
       unpack(held[i], x);
 #pragma unroll
       for (int j = 0; j < PER_RUN; j += 4) {
-        const float4 four = query[((first + i * TEAM) * PER_RUN + j) / 4];
+        const float4 four = query[j / 4 * runs + first + i * TEAM];
         const float q[] = {four.x, four.y, four.z, four.w};
 #pragma unroll
         for (int n = 0; n < 4; n++) part = DISTANCE ? fmaf(q[n] - x[j + n], q[n] - x[j + n], part) : fmaf(q[n], x[j + n], part);
@@ -33,11 +33,10 @@ template <bool DISTANCE> __device__ float sum_over_row(const uint4* row, const f
 }
 
 // A team calls this together. L2 subtracts before it squares, so nothing cancels.
-__device__ inline float merit(const Problem& p, long long query, int row, float norm) {
+template <bool PREFETCH> __device__ float merit(const Problem& p, const float4* exact, int row, float norm) {
   const char* values = p.values + row * p.pitch;
-  const float4* exact = (const float4*)(p.exact + query * (p.pitch / ITEM_BYTES));
   // Asking for the whole row at once saves waiting for memory again and again.
-  for (int byte = threadIdx.x % TEAM * 128; byte < min(int(p.pitch), 4096); byte += TEAM * 128)
+  for (int byte = threadIdx.x % TEAM * 128; PREFETCH && byte < min(int(p.pitch), 4096); byte += TEAM * 128)
     asm volatile("prefetch.global.L2 [%0];" ::"l"(values + byte));
   if (p.metric == L2) return -sum_over_row<true>((const uint4*)values, exact, p.pitch / 16);
   const float product = sum_over_row<false>((const uint4*)values, exact, p.pitch / 16);

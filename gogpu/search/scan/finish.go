@@ -10,6 +10,9 @@ import (
 // results is k scores and ids for each of some queries.
 type results struct{ scores, ids uintptr }
 
+// mostStaged is the size of the largest query that scan_finish keeps in shared memory.
+const mostStaged = 8 << 10
+
 // endless is the patience of a kernel that never gives up.
 const endless = math.MaxInt32
 
@@ -20,14 +23,21 @@ func (p *pass) patience() int64 { return (4096 + 16*p.k) * (1 + p.count/128) }
 // finish queues scan_finish, with some blocks for each query.
 func (p *pass) finish(t *dispatch.Target, queries, parts, patience int64, chosen uintptr, to results) error {
 	// Large blocks finish a query sooner, but few fit on the GPU. Before Hopper the kernel needs too many registers.
-	key, room := finishKey{p.dtype, 256}, poolRoom(p.k)
-	if queries*parts <= int64(t.GPU.SMCount) && t.GPU.Capability() >= 90 {
+	key, room := finishKey{dtype: p.dtype, threads: 256}, poolRoom(p.k)
+	switch perSM := dispatch.CeilDiv(queries*parts, int64(t.GPU.SMCount)); {
+	case perSM == 1 && t.GPU.Capability() >= 90:
 		key.threads = 1024
+	case perSM > 4 && p.k <= 256:
+		key.threads = 128
 	}
-	config := following(t, queries, key.threads, int(room*hitBytes))
+	staged := p.exactBytes()
+	if staged > mostStaged {
+		staged = 0
+	}
+	config := following(t, queries, key.threads, int(room*hitBytes+staged))
 	config.Grid[1] = parts
 	return launch(t, &finishKernel, key, config, &p.problem, func(params *cuda.Params) {
-		params.Ints(p.k, room, patience, int64(chosen), int64(to.scores), int64(to.ids))
+		params.Ints(p.k, room, staged, patience, int64(chosen), int64(to.scores), int64(to.ids))
 	})
 }
 

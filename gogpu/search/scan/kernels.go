@@ -111,12 +111,12 @@ type finishKey struct {
 	threads int
 }
 
-const queueRows = 512
+// queueRows is QUEUE of scan_finish.cu.
+const queueRows = 256
 
 var finishKernel = dispatch.Builtin[finishKey]{File: "search/scan_finish.cu", Entry: "scan_finish", Defines: func(k finishKey) []compile.Define {
 	d := storedAs(k.dtype)
 	d.Number("BLOCK", k.threads)
-	d.Number("QUEUE", queueRows)
 	return d
 }}
 

@@ -11,11 +11,11 @@ func builds(capability int) []buildkit.Build {
 	const f32, f16, bf16 = tensor.Float32, tensor.Float16, tensor.BFloat16
 	all := []buildkit.Build{buildkit.Of(gatherKernel, struct{}{}, capability), buildkit.Of(mergeKernel, struct{}{}, capability)}
 	for i, dtype := range types[:3] {
-		finish := buildkit.Of(&finishKernel, finishKey{dtype, 256}, capability)
+		finish := buildkit.Of(&finishKernel, finishKey{dtype: dtype, threads: 128 << (i % 2)}, capability)
 		if i == 1 && capability >= 90 {
-			finish = buildkit.Of(&finishKernel, finishKey{dtype, 1024}, capability)
+			finish = buildkit.Of(&finishKernel, finishKey{dtype: dtype, threads: 1024}, capability)
 		}
-		finish.Shared = int(poolRoom(MaxK) * hitBytes)
+		finish.Shared = int(poolRoom(MaxK) *hitBytes + mostStaged)
 		all = append(all, finish, buildkit.Of(&prepareKernel, dtype, capability))
 	}
 	for _, key := range []scanKey{

@@ -55,6 +55,8 @@ func (p *pass) setGroup(side int, rows int64) {
 	p.side, p.group = side, int64(side*side)
 }
 
+func (p *pass) exactBytes() int64 { return p.pitch / p.dtype.Size() * 4 }
+
 func (p *pass) summaryBytes() int64 { return p.tiles * tileRows / p.group * summaryBytes }
 
 func (p *pass) key() scanKey {

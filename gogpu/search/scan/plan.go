@@ -40,7 +40,7 @@ func (p *plan) layOut(base uintptr, count int64) (bytes int64) {
 		return base + uintptr(bytes-dispatch.Padded(size))
 	}
 	r, c, g := &p.rows, &p.centroids, &p.probing
-	r.exact, r.rounded, r.queries = take(count*r.pitch/r.dtype.Size()*4), take(count*r.pitch), take(count*queryBytes)
+	r.exact, r.rounded, r.queries = take(count*r.exactBytes()), take(count*r.pitch), take(count*queryBytes)
 	if r.visits == 0 {
 		r.summaries = take(count * r.summaryBytes())
 		return bytes
