@@ -44,6 +44,13 @@ template <int BLOCKS> __device__ void load_box(unsigned to, const TensorMap& map
                  ::BOX_OPERANDS, "h"((unsigned short)((1 << BLOCKS) - 1)) : "memory");
 }
 
+// For a box that is not needed again, so that it does not push other data out of the L2 cache.
+__device__ inline void load_box_once(unsigned to, const TensorMap& map, int x, int y, int z, int w, Barrier barrier) {
+  unsigned long long policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  asm volatile(LOAD_BOX ".L2::cache_hint [%0], [%1, {%2, %3, %4, %5}], [%6], %7;" ::BOX_OPERANDS, "l"(policy) : "memory");
+}
+
 __device__ inline void store_box(const TensorMap& map, int x, int y, int z, unsigned from) {
   asm volatile("cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%0, {%1, %2, %3, 0}], [%4]; cp.async.bulk.commit_group;"
                ::"l"(&map), "r"(x), "r"(y), "r"(z), "r"(from) : "memory");

@@ -33,10 +33,10 @@ template <bool DISTANCE> __device__ float sum_over_row(const uint4* row, const f
 }
 
 // A team calls this together. L2 subtracts before it squares, so nothing cancels.
-template <bool PREFETCH> __device__ float merit(const Problem& p, const float4* exact, int row, float norm) {
+__device__ inline float merit(const Problem& p, const float4* exact, int row, float norm) {
   const char* values = p.values + row * p.pitch;
   // Asking for the whole row at once saves waiting for memory again and again.
-  for (int byte = threadIdx.x % TEAM * 128; PREFETCH && byte < min(int(p.pitch), 4096); byte += TEAM * 128)
+  for (int byte = threadIdx.x % TEAM * 128; byte < min(int(p.pitch), 4096); byte += TEAM * 128)
     asm volatile("prefetch.global.L2 [%0];" ::"l"(values + byte));
   if (p.metric == L2) return -sum_over_row<true>((const uint4*)values, exact, p.pitch / 16);
   const float product = sum_over_row<false>((const uint4*)values, exact, p.pitch / 16);

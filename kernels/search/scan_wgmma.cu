@@ -45,7 +45,8 @@ __device__ inline void produce(const Problem& p, const TensorMap& queries, const
         load_lines(ring.slice() + BM * 128, rows, tile.rows), load_lines(ring.slice(), queries, tile.queries);
       } else {
         const int own = blockIdx.x % CLUSTER * SHARE;
-        load_box<CLUSTER>(ring.slice() + (BM + own) * 128, rows, k, tile.rows.first + own, 0, 0, ring.full());
+        if (CLUSTER == 1 && p.count <= BM) load_box_once(ring.slice() + BM * 128, rows, k, tile.rows.first, 0, 0, ring.full());
+        else load_box<CLUSTER>(ring.slice() + (BM + own) * 128, rows, k, tile.rows.first + own, 0, 0, ring.full());
         load_box<1>(ring.slice(), queries, k, tile.queries.first, 0, 0, ring.full());
       }
     }

@@ -124,7 +124,8 @@ int gg_tensor_map(uintptr_t context, const gg_boxes *boxes, char *map) {
   if (result == CUDA_SUCCESS)
     result = cuTensorMapEncodeTiled(&aligned, boxes->type, 4, (void *)boxes->ptr, boxes->shape, boxes->strides, boxes->box, every,
                                     CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-                                    CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+                                    boxes->ahead ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B : CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+                                    CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   pop(pushed);
   memcpy(map, &aligned, sizeof aligned);
   return result;

@@ -20,7 +20,7 @@ gg_value gg_locate(uintptr_t ptr);
 int gg_context_event(uintptr_t event, int record);
 
 // An array of four axes, the innermost first, and the box in which it is copied. map takes sizeof(CUtensorMap) bytes.
-typedef struct { uintptr_t ptr; cuuint64_t shape[4], strides[3]; cuuint32_t box[4]; int type; } gg_boxes;
+typedef struct { uintptr_t ptr; cuuint64_t shape[4], strides[3]; cuuint32_t box[4]; int type, ahead; } gg_boxes;
 int gg_tensor_map(uintptr_t context, const gg_boxes *boxes, char *map);
 
 int gg_allow_shared(uintptr_t function, int bytes);

@@ -21,6 +21,7 @@ type Boxes struct {
 	Strides  [3]int64 // of the other axes, in bytes, and multiples of 16
 	Rows     int64
 	TF32     bool // round float32 to TF32 on the way
+	Ahead    bool // also bring the next 128 bytes of each row into the L2 cache
 }
 
 type tensorMap struct {
@@ -56,6 +57,9 @@ func (m *tensorMap) encode(context uintptr) error {
 	}
 	for i, n := range b.Strides {
 		boxes.strides[i] = C.cuuint64_t(n)
+	}
+	if b.Ahead {
+		boxes.ahead = 1
 	}
 	switch {
 	case b.TF32:

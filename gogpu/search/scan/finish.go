@@ -11,7 +11,7 @@ import (
 type results struct{ scores, ids uintptr }
 
 // mostStaged is the size of the largest query that scan_finish keeps in shared memory.
-const mostStaged = 8 << 10
+const mostStaged = 6 << 10
 
 // endless is the patience of a kernel that never gives up.
 const endless = math.MaxInt32
@@ -27,7 +27,7 @@ func (p *pass) finish(t *dispatch.Target, queries, parts, patience int64, chosen
 	switch perSM := dispatch.CeilDiv(queries*parts, int64(t.GPU.SMCount)); {
 	case perSM == 1 && t.GPU.Capability() >= 90:
 		key.threads = 1024
-	case perSM > 4 && p.k <= 256:
+	case perSM > 4 && p.k <= 256 && p.summaryBytes() <= 64<<10:
 		key.threads = 128
 	}
 	staged := p.exactBytes()

@@ -15,7 +15,7 @@ func builds(capability int) []buildkit.Build {
 		if i == 1 && capability >= 90 {
 			finish = buildkit.Of(&finishKernel, finishKey{dtype: dtype, threads: 1024}, capability)
 		}
-		finish.Shared = int(poolRoom(MaxK) *hitBytes + mostStaged)
+		finish.Shared = int(poolRoom(MaxK)*hitBytes + mostStaged)
 		all = append(all, finish, buildkit.Of(&prepareKernel, dtype, capability))
 	}
 	for _, key := range []scanKey{

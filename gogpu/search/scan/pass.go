@@ -57,6 +57,7 @@ func (p *pass) setGroup(side int, rows int64) {
 
 func (p *pass) exactBytes() int64 { return p.pitch / p.dtype.Size() * 4 }
 
+// summaryBytes is for each query.
 func (p *pass) summaryBytes() int64 { return p.tiles * tileRows / p.group * summaryBytes }
 
 func (p *pass) key() scanKey {
@@ -111,6 +112,7 @@ func (p *pass) scan(t *dispatch.Target) error {
 	if key.lists {
 		queries, rows.Rows = p.boxes(p.gathered, p.count*p.visits+listBox, listBox), listBox
 	}
+	rows.Ahead = key.cluster == 1
 	params := cuda.NewParams()
 	defer params.Release()
 	for _, b := range []cuda.Boxes{queries, rows} {
