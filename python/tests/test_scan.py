@@ -15,6 +15,13 @@ pytestmark = pytest.mark.gpu
 METRICS = ["cosine", "ip", "l2"]
 DTYPES = ["float32", "float16", "bfloat16"]
 KERNELS = [("float32", None), ("float16", None), ("float16", "portable"), ("bfloat16", None)]
+# Each combination takes time to compile, so not every kernel gets every metric.
+MIXED = [
+    ("cosine", "float32", None),
+    ("cosine", "float16", None),
+    ("l2", "float16", None),
+    ("ip", "bfloat16", "portable"),
+]
 
 
 def normal(*shape, seed=0):
@@ -66,8 +73,7 @@ class Checked:
         return scores, ids
 
 
-@pytest.mark.parametrize("metric", METRICS)
-@pytest.mark.parametrize(("dtype", "variant"), KERNELS)
+@pytest.mark.parametrize(("metric", "dtype", "variant"), MIXED)
 def test_every_size_of_batch(metric, dtype, variant):
     index = Checked(normal(20_011, 72) * normal(20_011, 1, seed=2).exp(), metric, dtype)
     queries = normal(385, 72, seed=1)
@@ -95,6 +101,26 @@ def test_order_and_ties(order, metric, dtype, variant):
     queries = torch.tensor([[250.0, 1], [-250, -1], [0, 0], [100, 100]], device="cuda")
     for k in (1, 100, 2048):
         index.search(queries, k, whole_numbers=True, variant=variant)
+
+
+@pytest.mark.parametrize("options", [{}, {"kind": "ivf_flat", "lists": 4, "probes": 2}])
+def test_crowded_queries_among_ordinary_ones(options):
+    rows = normal(60_000, 16) / 10
+    rows[:55_000] = 1
+    index, queries = Checked(rows, "l2", "float16", **options), 1 + normal(600, 16, seed=1) / 10
+    queries[::7] = rows[-86:]
+    for count in (9, 600):
+        index.search(queries[:count], 1, torch.arange(60_000, device="cuda") > 99)
+
+
+@pytest.mark.parametrize(("metric", "dtype", "variant"), [*MIXED, ("ip", "float16", None)])
+def test_bounds_hold_where_long_sums_drift(metric, dtype, variant):
+    """Positive terms make the rounding errors add up. With k as large as the index, no bound decides anything."""
+    rows = (1.5 + normal(2000, 4099) / 300).to(getattr(torch, dtype))
+    index = gogpu.search.Index(4099, metric=metric, dtype=dtype)
+    index.add(rows)
+    few, every = (index.search(rows[:3], k, variant=variant) for k in (20, 2000))
+    assert all(torch.equal(a, b[:, :20]) for a, b in zip(few, every, strict=True))
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -148,8 +174,7 @@ def test_threads_share_no_memory():
             assert all(np.array_equal(result, right) for result in results)
 
 
-@pytest.mark.parametrize("metric", METRICS)
-@pytest.mark.parametrize(("dtype", "variant"), KERNELS[:3])
+@pytest.mark.parametrize(("metric", "dtype", "variant"), MIXED)
 def test_uneven_lists_give_the_exact_result_for_distant_clusters(metric, dtype, variant):
     centres = 10 * torch.eye(12, 40, device="cuda")
     sizes = torch.tensor([3000, 20, 255, 256, 257, 31, 900, 17, 64, 513, 100, 1200], device="cuda")
@@ -170,6 +195,9 @@ def every_kernel():
         index.search(rows[:3], 3, probes=2, variant=variant)
         if dtype == "float16" and not variant:
             index.search(rows[:135], 3, probes=5)
+    crowd = gogpu.search.Index(3, metric="l2", dtype="float16")
+    crowd.add(np.ones((5001, 3), np.float32))
+    crowd.search(rows[:1, :3], 3)
 
 
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck"])

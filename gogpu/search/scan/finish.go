@@ -41,9 +41,12 @@ func (p *pass) finish(t *dispatch.Target, queries, parts, patience int64, chosen
 	})
 }
 
+// mostPlaces limits the partial results that exist at a time.
+const mostPlaces = 8 << 20
+
 // spread finishes the queries that were crowded, whose numbers are int32 at `chosen`, with the whole GPU.
 func (p *pass) spread(t *dispatch.Target, queries int64, chosen uintptr, to results) error {
-	const blocksPerSM, mostPlaces = 4, 8 << 20
+	const blocksPerSM = 4
 	parts := min(max(1, blocksPerSM*int64(t.GPU.SMCount)/queries), p.tiles)
 	for group := mostPlaces / (parts * p.k); queries > 0; queries, chosen = queries-group, chosen+uintptr(4*group) {
 		if err := p.spreadSome(t, min(queries, group), parts, chosen, to); err != nil {
