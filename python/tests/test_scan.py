@@ -107,9 +107,9 @@ def test_order_and_ties(order, metric, dtype, variant):
 def test_crowded_queries_among_ordinary_ones(options):
     rows = normal(60_000, 16) / 10
     rows[:55_000] = 1
-    index, queries = Checked(rows, "l2", "float16", **options), 1 + normal(600, 16, seed=1) / 10
-    queries[::7] = rows[-86:]
-    for count in (9, 600):
+    index, queries = Checked(rows, "l2", "float16", **options), 1 + normal(700, 16, seed=1) / 10
+    queries[::7] = rows[-100:]
+    for count in (9, 700):
         index.search(queries[:count], 1, torch.arange(60_000, device="cuda") > 99)
 
 

@@ -18,7 +18,7 @@ const endless = math.MaxInt32
 
 // patience is the number of rows that one block scores before its query is better spread over the GPU.
 // The larger the batch, the busier the GPU is anyway.
-func (p *pass) patience() int64 { return (4096 + 16*p.k) * (1 + p.count/128) }
+func (p *pass) patience() int64 { return (4096 + 16*p.k) * min(1+p.count/128, 8) }
 
 // finish queues scan_finish, with some blocks for each query.
 func (p *pass) finish(t *dispatch.Target, queries, parts, patience int64, chosen uintptr, to results) error {
@@ -41,22 +41,9 @@ func (p *pass) finish(t *dispatch.Target, queries, parts, patience int64, chosen
 	})
 }
 
-// mostPlaces limits the partial results that exist at a time.
-const mostPlaces = 8 << 20
-
-// spread finishes the queries that were crowded, whose numbers are int32 at `chosen`, with the whole GPU.
+// spread finishes crowded queries, whose numbers are int32 at `chosen`, with the whole GPU.
 func (p *pass) spread(t *dispatch.Target, queries int64, chosen uintptr, to results) error {
-	const blocksPerSM = 4
-	parts := min(max(1, blocksPerSM*int64(t.GPU.SMCount)/queries), p.tiles)
-	for group := mostPlaces / (parts * p.k); queries > 0; queries, chosen = queries-group, chosen+uintptr(4*group) {
-		if err := p.spreadSome(t, min(queries, group), parts, chosen, to); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (p *pass) spreadSome(t *dispatch.Target, queries, parts int64, chosen uintptr, to results) error {
+	parts := min(spreadBlocks(t)/queries, p.tiles)
 	places := queries * parts * p.k
 	room, release, err := t.Scratch(places * 12)
 	if err != nil {
@@ -71,3 +58,6 @@ func (p *pass) spreadSome(t *dispatch.Target, queries, parts int64, chosen uintp
 		params.Ints(p.k, parts*p.k, int64(chosen), int64(partial.scores), int64(partial.ids), int64(to.scores), int64(to.ids))
 	})
 }
+
+// spreadBlocks is the number of blocks that fill the GPU, and so the most queries that spread takes.
+func spreadBlocks(t *dispatch.Target) int64 { return 4 * int64(t.GPU.SMCount) }

@@ -37,7 +37,7 @@ func TestEveryWorkspaceIsUnderAGigabyte(t *testing.T) {
 		}
 		p := s.plan(90)
 		batch := p.batch()
-		if bytes := p.layOut(0, batch) + mostPlaces*12; batch < 1 || batch > s.Count || bytes > 1e9 {
+		if bytes := p.layOut(0, batch); batch < 1 || batch > s.Count || bytes > 0.9e9 { // crowded queries take a little more
 			t.Fatalf("%d of %d queries take %d bytes", batch, s.Count, bytes)
 		}
 	})

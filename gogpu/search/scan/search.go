@@ -35,14 +35,16 @@ func (s *Search) Run(ctx context.Context, t *dispatch.Target) error {
 	p.chosen, p.rows.verdicts = pinned.Ptr(), pinned.Ptr()+uintptr(batch*4)
 	for first := int64(0); first < s.Count && err == nil; first += batch {
 		if err = ctx.Err(); err == nil {
-			err = p.searchBatch(t, first, min(batch, s.Count-first))
+			err = p.searchBatch(ctx, t, first, min(batch, s.Count-first))
 		}
 	}
 	return err
 }
 
-func (p *plan) searchBatch(t *dispatch.Target, first, count int64) error {
-	wait := func(queued error) error { return cmp.Or(queued, device.Drain(context.Background(), t.GPU, t.Stream)) }
+func (p *plan) searchBatch(ctx context.Context, t *dispatch.Target, first, count int64) error {
+	wait := func(queued error) error {
+		return cmp.Or(queued, device.Drain(context.WithoutCancel(ctx), t.GPU, t.Stream))
+	}
 	verdicts := tensor.Slice[verdict](p.rows.verdicts, count)
 	clear(verdicts)
 	if err := wait(p.queue(t, first, count)); err != nil {
@@ -60,10 +62,13 @@ func (p *plan) searchBatch(t *dispatch.Target, first, count int64) error {
 			chosen = append(chosen, int32(i))
 		}
 	}
-	if len(chosen) == 0 {
-		return nil
+	for done, all := int64(0), int64(len(chosen)); done < all; done += spreadBlocks(t) {
+		queued := p.rows.spread(t, min(all-done, spreadBlocks(t)), p.chosen+uintptr(4*done), p.resultsFrom(first))
+		if err := cmp.Or(wait(queued), ctx.Err()); err != nil {
+			return err
+		}
 	}
-	return wait(p.rows.spread(t, int64(len(chosen)), p.chosen, p.resultsFrom(first)))
+	return nil
 }
 
 func (s *Search) check(op string) error {
