@@ -12,7 +12,7 @@ from typing import Any
 from gogpu import search
 from gogpu._workloads.context import Context
 from gogpu._workloads.embeddings import clustered, scattered
-from gogpu._workloads.timing import OURS, time_work
+from gogpu._workloads.timing import OURS, Sides, time_work
 from gogpu._workloads.workload import Goal, Times, Workload, WrongResult, require_right
 
 _TORCH, _EXACT, _SMALLER, _ALLOWED = "matmul + topk", "exact search", "10 × the time at 1M", "the 2 s allowed"
@@ -54,7 +54,7 @@ def _flat(context: Context) -> tuple[Any, search.Index]:
 def _exact(count: int, context: Context) -> Times:
     (rows, index), queries = _flat(context), scattered(context, count, _QUERY_SEED)
     _require_exact(context, index, queries, rows)
-    sides = {OURS: partial(index.search, queries, _K), _TORCH: lambda: (queries @ rows.T).topk(_K)}
+    sides: Sides = {OURS: partial(index.search, queries, _K), _TORCH: lambda: (queries @ rows.T).topk(_K)}
     return time_work(context, sides, _TORCH, rows.nbytes).with_flops(2 * count * rows.numel())
 
 
@@ -62,7 +62,7 @@ def _larger(count: int, context: Context) -> Times:
     rows, queries = scattered(context, _GROWTH * _size(context), 1), scattered(context, count, _QUERY_SEED)
     index, smaller = _indexed(context, rows), _flat(context)[1]
     _require_exact(context, index, queries, rows)
-    sides = {
+    sides: Sides = {
         OURS: partial(index.search, queries, _K),
         _SMALLER: lambda: [smaller.search(queries, _K) for _ in range(_GROWTH)],
     }
@@ -88,7 +88,7 @@ def _lists(tuned: bool, context: Context) -> Times:
         if probes >= lists or not (tuned or context.quick):
             raise WrongResult(f"recall@{_K} is only {found:.4f}, with {probes} of {lists} lists")
         probes = min(probes + 1 + probes // 4, lists)
-    sides = {OURS: partial(index.search, queries, _K, probes=probes), _EXACT: partial(flat.search, queries, _K)}
+    sides: Sides = {OURS: partial(index.search, queries, _K, probes=probes), _EXACT: partial(flat.search, queries, _K)}
     times = time_work(context, sides, _EXACT)
     note = f"recall@{_K} is {found:.4f}, with {probes} of {lists} lists"
     return dataclasses.replace(times, notes=[*times.notes, note])
