@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from gogpu import search
+from gogpu._peers import Unavailable
 from gogpu._workloads.context import Context
 from gogpu._workloads.embeddings import clustered, scattered
 from gogpu._workloads.timing import OURS, Sides, time_work
@@ -17,6 +18,7 @@ from gogpu._workloads.workload import Goal, Times, Workload, WrongResult, requir
 
 _TORCH, _EXACT, _SMALLER, _ALLOWED = "matmul + topk", "exact search", "10 × the time at 1M", "the 2 s allowed"
 _K, _BATCH, _GROWTH, _RECALL, _QUERY_SEED = 100, 1024, 10, 0.99, 1000
+_LARGER_GB = 40
 _TARGETS = {1: (1.05, 1.2), 32: (1.3, 1.65), _BATCH: (2.5, 4)}
 
 
@@ -59,6 +61,9 @@ def _exact(count: int, context: Context) -> Times:
 
 
 def _larger(count: int, context: Context) -> Times:
+    torch = context.torch()
+    if not context.quick and torch.cuda.mem_get_info()[1] < _LARGER_GB * 1e9:
+        raise Unavailable(f"the vectors and their index need a GPU with {_LARGER_GB} GB")
     rows, queries = scattered(context, _GROWTH * _size(context), 1), scattered(context, count, _QUERY_SEED)
     index, smaller = _indexed(context, rows), _flat(context)[1]
     _require_exact(context, index, queries, rows)
