@@ -130,7 +130,7 @@ def test_refused_training_and_recall(device):
 @pytest.mark.parametrize("seed", range(12))
 def test_random_calls_match_a_model(device, seed, tmp_path):
     rng = np.random.default_rng(seed)
-    dim, metric, dtype = int(rng.choice([1, 5, 16, 33])), METRICS[seed % 3], list(TYPES)[seed // 4]
+    dim, metric, dtype = int(rng.choice([1, 5, 16, 33])), METRICS[seed % 3], list(TYPES)[seed // 6]
     options = {"kind": "ivf_flat", "lists": int(rng.integers(2, 9))} if seed % 4 else {}
     index, model, next_id = Index(dim, metric=metric, dtype=dtype, devices=device, **options), {}, 0
     for step in range(60):
