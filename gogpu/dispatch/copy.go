@@ -14,7 +14,7 @@ type Call struct {
 	Target
 	Operands []*Operand
 	Run      func(ctx context.Context) error
-	Waits    bool // Run waits for the GPU, as it must to check values
+	Waits    bool // Run may wait long for the GPU, so it should be a job that can be interrupted
 }
 
 // CheckOut requires out to have the shape and type of x.

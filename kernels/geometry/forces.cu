@@ -1,3 +1,5 @@
+// The ladder: gather (this file), then waves (forces_sort.cu and forces_waves.cu).
+//
 // force[i] = sum over k of m(similarity[i, k]) * (e[neighbor[i, k]] - e[i]).
 //
 // A team sums one slice of one row's columns. blockIdx.y is the slice, so the GPU finishes one slice of every row

@@ -4,9 +4,11 @@
 #include "geometry/running_sum.cuh"
 
 constexpr int WARPS = 4;
-constexpr int LIST_STEP = 4;  // lists are padded to a multiple of this
+constexpr int LIST_STEP = 2;     // lists are padded to a multiple of this
+constexpr int SAMPLE_STEP = 61;  // one row in so many counts its links to rows more than `near` from itself
 
-extern "C" __global__ void __launch_bounds__(32 * WARPS) forces_sort(Links links, Link* lists, int* lengths, long long pitch) {
+extern "C" __global__ void __launch_bounds__(32 * WARPS, 8)
+    forces_sort(Links links, Link* lists, int* lengths, long long pitch, long long near, unsigned long long* far_links) {
   __shared__ int all_places[WARPS][32];
   const int lane = threadIdx.x % 32;
   const long long row = blockIdx.x * (long long)WARPS + threadIdx.x / 32;
@@ -27,9 +29,11 @@ extern "C" __global__ void __launch_bounds__(32 * WARPS) forces_sort(Links links
   places[lane] = end - size;
   __syncwarp();
 
+  unsigned long long far = 0;
   for (long long k = 0; k < links.count; k += 32) {
     const Link link = links.at(row, k + lane, false);
     const int bucket = bucket_of(link);
+    far += __popc(__ballot_sync(~0u, bucket >= 0 && llabs(link.neighbor - row) > near));
     const unsigned peers = __match_any_sync(~0u, bucket);
     if (bucket >= 0) list[places[bucket] + __popc(peers & ((1u << lane) - 1))] = link;
     __syncwarp();
@@ -39,4 +43,5 @@ extern "C" __global__ void __launch_bounds__(32 * WARPS) forces_sort(Links links
   const int padded = (length + LIST_STEP - 1) / LIST_STEP * LIST_STEP;
   if (length + lane < padded) list[length + lane] = {int(row), 0};
   if (lane == 0) lengths[row] = padded;
+  if (lane == 0 && int(row) % SAMPLE_STEP == 0) atomicAdd(far_links, far);
 }

@@ -31,7 +31,7 @@ def test_distances_from_the_origin(device, dtype):
 
 
 @both_types
-@pytest.mark.parametrize("dimensions", [1, 2, 70])
+@pytest.mark.parametrize("dimensions", [1, 2, 130])
 def test_near_and_far_pairs_anywhere(device, dtype, dimensions):
     rng, x, y = np.random.default_rng(0), [], []
     for radius in (1e-6, 0.5, 3, 8, 15, 20):
@@ -48,7 +48,7 @@ def test_near_and_far_pairs_anywhere(device, dtype, dimensions):
 
 @both_types
 def test_shapes(device, dtype):
-    for rows, width in ((0, 3), (1, 1), (131, 2), (77, 34), (5, 65), (33, 66), (19, 769), (3, 5000)):
+    for rows, width in ((0, 3), (1, 1), (131, 2), (77, 34), (5, 129), (33, 130), (19, 769), (3, 5000)):
         x, y, out = scattered(rows, width, dtype), scattered(rows, width, dtype, 1), np.full(rows, np.nan, dtype)
         assert graph.lorentz_distance(x, y, out=out, device=device) is out
         assert_near(out, plain_distances(x, y), dtype, 1e-15)
@@ -80,7 +80,7 @@ def test_the_time_coordinate_follows_from_the_others(device):
 
 
 @both_types
-@pytest.mark.parametrize("dimensions", [1, 3, 100])
+@pytest.mark.parametrize("dimensions", [1, 3, 200])
 def test_maps(device, dtype, dimensions):
     lengths = np.array([0, 1e-25, 1e-9, 1e-4, 0.3, 2, 10, 60])[:, None]
     directions = np.random.default_rng(0).normal(size=(len(lengths), dimensions))
@@ -97,7 +97,7 @@ def test_maps(device, dtype, dimensions):
     np.testing.assert_allclose(back, points[:-2], 8 * RTOL[dtype])
 
 
-@pytest.mark.parametrize("width", [3, 100])
+@pytest.mark.parametrize("width", [3, 200])
 def test_bad_points_are_named(device, width):
     good = scattered(60, width).reshape(3, 20, width)
     for column, value in ((0, np.nan), (0, np.inf), (1, np.nan), (width - 1, -np.inf), (1, 1e76)):
@@ -130,7 +130,7 @@ def plain_penalties(coords, parents, levels):
 
 
 @both_types
-@pytest.mark.parametrize(("rows", "width"), [(0, 3), (1, 3), (301, 3), (301, 66), (67, 769)])
+@pytest.mark.parametrize(("rows", "width"), [(0, 3), (1, 3), (301, 3), (301, 130), (67, 769)])
 def test_penalties(device, dtype, rows, width):
     coords, (parents, levels) = scattered(rows, width, dtype), forest(rows)
     expected, out = plain_penalties(coords, parents, levels), np.full(rows, np.nan, dtype)

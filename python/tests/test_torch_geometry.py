@@ -129,14 +129,31 @@ def test_large_trees(rows, width, shape):
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("reach", [500, 300_000])
+def test_forces_on_many_rows_choose_a_variant_by_their_links(reach):
+    generator, rows = torch.Generator("cuda").manual_seed(0), 300_007
+    e, s = (torch.rand(rows, width, device="cuda", generator=generator) for width in (36, 99))
+    neighbors = torch.randint(reach, s.shape, device="cuda", generator=generator)
+    neighbors = (neighbors + torch.arange(rows, device="cuda")[:, None]) % rows
+    m = (s.double() - 0.8).clamp(min=0) + 0.5 * (s.double() - 0.3).clamp(max=0)
+    pulled = torch.nn.functional.embedding_bag(neighbors, e.double(), mode="sum", per_sample_weights=m)
+    found = {name: graph.semantic_forces(e, neighbors, s, variant=name) for name in (None, "gather", "waves")}
+    for forces in found.values():
+        assert_close(forces, pulled - m.sum(1, keepdim=True) * e)
+    # They sum in different orders, and each repeats bit for bit.
+    assert any(found[None].equal(found[name]) for name in ("gather", "waves"))
+
+
+@pytest.mark.gpu
 def test_more_than_two_billion_elements():
     x = torch.zeros(2**21 + 3, 1024, device="cuda")
     x[-1, -1] = 0.75  # sinh(ln 2)
     parents, levels = torch.zeros(2, len(x), dtype=torch.int32, device="cuda")
     assert graph.lorentz_distance(x, x[0])[-1].exp().item() == pytest.approx(2)
     assert graph.ontology_penalty(x, parents, levels)[-1].sqrt().exp().item() == pytest.approx(2)
-    forces = graph.semantic_forces(x, parents[:, None] + len(x) - 1, torch.ones(len(x), 1, device="cuda"))
-    assert forces[-2:, -1].tolist() == pytest.approx([0.15, 0])
+    links = parents[:, None] + len(x) - 1, torch.ones(len(x), 1, device="cuda")
+    for variant in ("gather", "waves"):
+        assert graph.semantic_forces(x, *links, variant=variant)[-2:, -1].tolist() == pytest.approx([0.15, 0])
 
 
 @pytest.mark.gpu

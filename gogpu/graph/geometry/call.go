@@ -13,10 +13,15 @@ import (
 	"gogpu/gogpu/graph"
 )
 
+// longWork is more operations and bytes than a GPU gets through in a moment. A job costs a tenth of a millisecond or
+// more, so shorter calls wait on the caller's thread.
+const longWork = 1 << 35
+
 // problem is one call's work. Its methods run with every operand dense and on the target.
 type problem interface {
 	onCPU(ctx context.Context) error
-	launch(ctx context.Context) error
+	// launch queues the work, and returns the result of `judged` once the part that checks values is among it.
+	launch(ctx context.Context) (verdict int64, err error)
 	// explain words the error for a position that either of them refused.
 	explain(ctx context.Context, position int64) error
 }
@@ -58,10 +63,10 @@ func (c *call) plan(op string, r dispatch.Request, p problem, rows int64, reads,
 		if err := graph.RefuseCapture(&c.Target); err != nil {
 			return err
 		}
-		c.Reserve(8)
+		c.Reserve(16) // the verdict, and a counter
 		c.cleared = c.SpareBytes
 	}
-	c.Waits = true
+	c.Waits = c.flops+c.bytes > longWork
 	c.Run = func(ctx context.Context) error {
 		c.Count(float64(c.flops), float64(c.bytes))
 		if rows == 0 {
@@ -79,12 +84,18 @@ func (c *call) solve(ctx context.Context, p problem) (err error) {
 		err = p.onCPU(ctx)
 		verdict = int64(c.verdict.Load())
 	} else if err = c.GPU.Zero(c.Spare, c.cleared, c.Stream); err == nil {
-		if err = p.launch(ctx); err == nil {
-			verdict, err = graph.Integer(ctx, &c.Target, c.Spare, 8)
-		}
+		verdict, err = p.launch(ctx)
 	}
 	if err != nil || verdict == 0 {
 		return err
 	}
 	return p.explain(ctx, ^verdict)
+}
+
+// judged waits for the GPU's verdict, unless the launch failed.
+func (c *call) judged(ctx context.Context, launched error) (int64, error) {
+	if launched != nil {
+		return 0, launched
+	}
+	return graph.Integer(ctx, &c.Target, c.Spare, 8)
 }

@@ -109,16 +109,17 @@ func PlanMap(r dispatch.Request, m Map, in, grad, out *dispatch.Operand) (*dispa
 	if err := cmp.Or(require(op, grad, typeOf(in), image), require(op, out, typeOf(in), result)); err != nil {
 		return nil, err
 	}
+	p.flops = 3 * in.Len()
 	err = p.plan(op, r, p, p.rows, []*dispatch.Operand{in, grad}, []*dispatch.Operand{out})
-	p.flops, p.Precision = 3*in.Len(), "float64"
+	p.Precision = "float64"
 	return &p.Call, err
 }
 
-func (p *mapping) launch(context.Context) error {
+func (p *mapping) launch(ctx context.Context) (int64, error) {
 	key := teamFor(p.in)
 	limit, _ := p.limit(p.in.DType)
-	return mapKernel.Launch(&p.Target, key, teams(p.rows, key.lanes), p.in.Address(), p.grad.Address(), p.out.Address(),
-		p.rows, p.dimensions, int64(p.Map), int64(math.Float64bits(limit)), int64(p.Spare))
+	return p.judged(ctx, mapKernel.Launch(&p.Target, key, teams(p.rows, key.lanes), p.in.Address(), p.grad.Address(), p.out.Address(),
+		p.rows, p.dimensions, int64(p.Map), int64(math.Float64bits(limit)), int64(p.Spare)))
 }
 
 func (p *mapping) onCPU(ctx context.Context) error {

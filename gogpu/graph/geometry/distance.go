@@ -55,11 +55,11 @@ func (d *distance) prepare(op string, r dispatch.Request) (*dispatch.Call, error
 	return &d.Call, err
 }
 
-func (d *distance) launch(context.Context) error {
+func (d *distance) launch(ctx context.Context) (int64, error) {
 	key := teamFor(d.x)
 	config, steps := key.pairs(d.rows)
-	return distanceKernel.Launch(&d.Target, key, config, d.x.Address(), d.xStep, d.y.Address(), d.yStep,
-		d.out.Address(), d.grad.Address(), d.dx.Address(), d.dy.Address(), d.rows, d.width, steps, int64(d.Spare))
+	return d.judged(ctx, distanceKernel.Launch(&d.Target, key, config, d.x.Address(), d.xStep, d.y.Address(), d.yStep,
+		d.out.Address(), d.grad.Address(), d.dx.Address(), d.dy.Address(), d.rows, d.width, steps, int64(d.Spare)))
 }
 
 func (d *distance) onCPU(ctx context.Context) error {

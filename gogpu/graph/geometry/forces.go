@@ -13,12 +13,16 @@ import (
 // Thresholds are the similarities above which neighbours attract, and below which they repel.
 type Thresholds struct{ Attract, Repel float64 }
 
+// The variants.
+const gather, waves = "gather", "waves"
+
 type forces struct {
 	call
 	Thresholds
 	embeddings, neighbors, similarities, out *dispatch.Operand
 	rows, width, count                       int64
-	lists, lengths                           int64 // offsets from Spare, or 0 unless the rows go in waves
+	choose                                   bool  // between the variants, by the links
+	lists, lengths                           int64 // offsets from Spare, or 0 unless the rows may go in waves
 }
 
 // PlanForces plans out[i] = Σₖ m(similarities[i, k]) × (embeddings[neighbors[i, k]] − embeddings[i]), where m(s) is

@@ -21,15 +21,14 @@ func TestEveryKernelCompiles(t *testing.T) {
 		for _, k := range familyKernels {
 			builds = append(builds, buildkit.Of(k, struct{}{}, capability))
 		}
-		for _, key := range []forcesKey{
-			{tensor.Float32, tensor.Float32, 4, 1, 32}, {tensor.Float16, tensor.BFloat16, 8, 1, 8}, {tensor.Float64, tensor.Float64, 1, 4, 4},
-		} {
-			builds = append(builds, buildkit.Of(gatherKernel, key, capability))
-		}
-		for _, k := range []*dispatch.Builtin[forcesKey]{sortKernel, wavesKernel} {
-			builds = append(builds, buildkit.Of(k, forcesKey{tensor.Float32, tensor.Float32, 4, wavePacks, waveLanes}, capability))
-		}
-		return builds
+		half, single, double := tensor.Float16, tensor.Float32, tensor.Float64
+		threads := map[int]int{75: 1024, 80: 2048, 90: 2048}[capability]
+		return append(builds,
+			buildkit.Of(gatherKernel, forcesKey{half, tensor.BFloat16, 8, 1, 32, 0}, capability),
+			buildkit.Of(gatherKernel, forcesKey{double, double, 1, 4, 4, 0}, capability),
+			buildkit.Of(sortKernel, forcesKey{dtype: single, similarity: single}, capability),
+			buildkit.Of(wavesKernel, forcesKey{single, single, 4, 1, waveLanes, waveBlocks(threads, single)}, capability),
+			buildkit.Of(wavesKernel, forcesKey{half, single, 8, 1, waveLanes, waveBlocks(threads, half)}, capability))
 	}, func(folder string) bool { return folder == "geometry" })
 }
 

@@ -59,14 +59,14 @@ func PlanPenalty(r dispatch.Request, o Ontology, out, grad, gradient *dispatch.O
 		}
 		p.levels = w.Len()
 	}
+	if p.flops = 6 * o.Coords.Len(); gradient != nil {
+		p.flops += 8 * o.Coords.Len()
+	}
 	reads := []*dispatch.Operand{o.Coords, o.Parents, o.Levels, o.Weights, grad}
 	if err := p.plan(op, r, p, p.rows, reads, []*dispatch.Operand{out, gradient}); err != nil {
 		return nil, err
 	}
-	p.flops, p.Precision = 6*o.Coords.Len(), "float64"
-	if gradient != nil {
-		p.flops += 8 * o.Coords.Len()
-	}
+	p.Precision = "float64"
 	if p.GPU != nil {
 		p.reserve()
 	}

@@ -42,7 +42,7 @@ func (p *penalty) reserve() {
 	}
 }
 
-func (p *penalty) launch(context.Context) error {
+func (p *penalty) launch(ctx context.Context) (int64, error) {
 	spare := int64(p.Spare)
 	var families []int64
 	for _, offset := range p.families {
@@ -54,7 +54,7 @@ func (p *penalty) launch(context.Context) error {
 		order = families[4]
 		for _, k := range familyKernels {
 			if err := k.LaunchStructs(&p.Target, struct{}{}, dispatch.Flat(p.rows+1), tree, p.rows); err != nil {
-				return err
+				return 0, err
 			}
 		}
 	}
@@ -68,14 +68,11 @@ func (p *penalty) launch(context.Context) error {
 	config, steps := key.pairs(p.rows)
 	err := penaltyKernel.LaunchStructs(&p.Target, key, config, [][]int64{typed(p.Parents), typed(p.Levels), weights},
 		p.Coords.Address(), order, p.out.Address(), p.grad.Address(), slopes, p.rows, p.width, steps, spare)
-	if p.gradient == nil {
-		return err
-	}
 	for later, count := range []int64{p.rows, p.rows / piece} {
-		if err == nil && count > 0 {
+		if err == nil && p.gradient != nil && count > 0 {
 			err = gradientKernel.LaunchStructs(&p.Target, key, teams(count, key.lanes), tree,
 				p.Coords.Address(), slopes, p.gradient.Address(), p.rows, p.width, int64(later))
 		}
 	}
-	return err
+	return p.judged(ctx, err)
 }

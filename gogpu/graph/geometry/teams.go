@@ -17,7 +17,7 @@ type teamKey struct {
 }
 
 func teamFor(o *dispatch.Operand) teamKey {
-	if o.Shape[len(o.Shape)-1] <= 65 {
+	if o.Shape[len(o.Shape)-1] <= 129 {
 		return teamKey{o.DType, 4}
 	}
 	return teamKey{o.DType, 32}
@@ -39,7 +39,7 @@ func teams(count, lanes int64) cuda.Config {
 
 // pairs gives each team several pairs to measure, once there are enough to fill the GPU many times.
 func (k teamKey) pairs(rows int64) (config cuda.Config, steps int64) {
-	steps = max(1, min(rows*k.lanes>>20, k.lanes, 8))
+	steps = max(1, min(rows*k.lanes>>20, k.lanes, 16))
 	return teams(dispatch.CeilDiv(rows, steps), k.lanes), steps
 }
 

@@ -27,13 +27,11 @@ def _forces(context: Context) -> Times:
     share = context.random(rows, count, seed=2)
     similarities = torch.where(share < 0.5, share * 0.58, 0.62 + share * 0.38)
 
-    def theirs() -> Any:
-        m = (similarities - 0.8).clamp_(min=0) + 0.5 * (similarities - 0.3).clamp_(max=0)
-        pulled = torch.nn.functional.embedding_bag(neighbors, e, mode="sum", per_sample_weights=m)
-        return pulled.addcmul_(m.sum(1, keepdim=True), e, value=-1)
-
-    ours = partial(semantic_forces, e, neighbors, similarities)
-    require_right(ours(out=torch.full_like(e, math.nan)), theirs(), atol=1e-5)
+    # The peer is timed on the gathers alone: its weights are ready, and it leaves out each row's own term.
+    m = (similarities - 0.8).clamp_(min=0) + 0.5 * (similarities - 0.3).clamp_(max=0)
+    theirs = partial(torch.nn.functional.embedding_bag, neighbors, e, mode="sum", per_sample_weights=m)
+    ours, expected = partial(semantic_forces, e, neighbors, similarities), theirs() - m.sum(1, keepdim=True) * e
+    require_right(ours(out=torch.full_like(e, math.nan)), expected, atol=1e-5)
     return time_work(context, {OURS: ours, _BAG: theirs}, _BAG, 2 * (e.nbytes + neighbors.nbytes))
 
 
