@@ -1,5 +1,6 @@
 // Selection and sorting by one block, of entries that are ordered by a key and then by a tie-break. Both are unsigned
 // integers of 32 or 64 bits, and smaller is better. All THREADS threads, a power of two from 32, must make each call.
+#include "common/prefix.cuh"
 
 // A key in the order of the scores. NaN counts as the largest score, and -0 equals 0.
 template <bool DESCENDING>
@@ -36,16 +37,6 @@ __device__ inline Word warp_min(Word word) {
 #endif
     for (int distance = 16; distance > 0; distance /= 2) word = min(word, __shfl_xor_sync(~0u, word, distance));
   return word;
-}
-
-// The sum over this lane and those below it.
-__device__ inline int warp_prefix_sum(int value) {
-#pragma unroll
-  for (int distance = 1; distance < 32; distance *= 2) {
-    const int below = __shfl_up_sync(~0u, value, distance);
-    if (threadIdx.x % 32 >= distance) value += below;
-  }
-  return value;
 }
 
 // Shared memory for a selection. It needs no initial value, and may be used again at once.

@@ -1,7 +1,7 @@
 // A counting sort of the rows by parent, in three launches of a thread for each row. `totals` and `sizes` start at zero.
+#include "common/prefix.cuh"
 #include "geometry/checks.cuh"
 #include "geometry/families.cuh"
-#include "geometry/running_sum.cuh"
 
 __device__ inline long long thread_number() { return blockIdx.x * (long long)blockDim.x + threadIdx.x; }
 
@@ -28,7 +28,7 @@ extern "C" __global__ void families_claim(Integers, Families f, long long rows) 
   const long long row = thread_number();
   const int lane = threadIdx.x % 32, size = row <= rows ? f.sizes[row] : 0;
   if (threadIdx.x == 0) block_size = 0;
-  const int end = warp_running_sum(size);
+  const int end = warp_prefix_sum(size);
   int warp_start = 0;
   __syncthreads();
   if (lane == 31) warp_start = atomicAdd(&block_size, end);

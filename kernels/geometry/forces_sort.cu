@@ -1,7 +1,7 @@
 // Lists each row's active links in rough order of neighbour, for forces_waves.cu. A warp sorts a row into 32 buckets, and
 // keeps the order within each, so that sums repeat bit for bit.
+#include "common/prefix.cuh"
 #include "geometry/links.cuh"
-#include "geometry/running_sum.cuh"
 
 constexpr int WARPS = 4;
 constexpr int LIST_STEP = 2;     // lists are padded to a multiple of this
@@ -25,7 +25,7 @@ extern "C" __global__ void __launch_bounds__(32 * WARPS, 8)
     if (bucket >= 0) atomicAdd(places + bucket, 1);
   }
   __syncwarp();
-  const int size = places[lane], end = warp_running_sum(size), length = __shfl_sync(~0u, end, 31);
+  const int size = places[lane], end = warp_prefix_sum(size), length = __shfl_sync(~0u, end, 31);
   places[lane] = end - size;
   __syncwarp();
 

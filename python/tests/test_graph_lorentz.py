@@ -25,7 +25,7 @@ def assert_near(actual, expected, dtype, atol=0):
 def test_distances_from_the_origin(device, dtype):
     t = np.array([0, 1e-20, 1e-4, 1, 10, 40, 80])
     points = np.stack([np.cosh(t), np.sinh(t)], 1).astype(dtype)
-    assert_near(graph.lorentz_distance(np.array([1, 0], dtype), points, device=device), t, dtype)
+    assert_near(graph.lorentz_distance([1, 0], points, device=device), t, dtype)
     assert_near(graph.lorentz_distance(points, points[0], device=device), t, dtype)
     assert_same(graph.lorentz_distance(points, points, device=device), np.zeros(len(t), dtype))
 
@@ -205,6 +205,7 @@ def test_bad_arguments():
         (lambda: graph.to_hyperboloid(x, chart="klein"), ValueError, 'among "tangent", "poincare", got "klein"'),
         (lambda: graph.to_hyperboloid(x, chart=None), TypeError, "for chart, got None"),
         (lambda: graph.from_hyperboloid(x[:, :1]), ValueError, "a time coordinate and at least one more"),
+        (lambda: graph.ontology_penalty(x, *tree, gradient="no"), TypeError, "gradient to be True or False"),
         (lambda: graph.ontology_penalty(x[0], *tree), ValueError, "coords to be a matrix"),
         (lambda: graph.ontology_penalty(x[1:], *tree), ValueError, r"parents to have shape \(3,\), got \(4,\)"),
         (lambda: graph.ontology_penalty(x, tree[0], x[:, 0]), TypeError, "levels to be int32 or int64"),

@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from gogpu._graph.graph import flag
 from gogpu._memory import result_like
 from gogpu._native import core
 from gogpu._ops import workspace
 from gogpu._ops.arguments import number, shape_and_type
 from gogpu._placement import placement
+
+_LISTS = (list, tuple, range)
 
 
 def _run(call: Callable[..., int], first: Any, *rest: Any) -> None:
@@ -20,8 +23,14 @@ def _run(call: Callable[..., int], first: Any, *rest: Any) -> None:
         call(workspace(first, needed, rest[-1]), first, *rest)
 
 
-def _array(x: Any) -> Any:
-    return np.asarray(x) if isinstance(x, (list, tuple, range)) else x
+def _integers(x: Any) -> Any:
+    return np.asarray(x, None if x else np.int64) if isinstance(x, _LISTS) else x
+
+
+def _floats(x: Any, beside: Any = None) -> Any:
+    """A list is read as float64, unless it stands beside a float32 array."""
+    narrow = str(getattr(beside, "dtype", "")).endswith("float32")
+    return np.asarray(x, np.float32 if narrow else np.float64) if isinstance(x, _LISTS) else x
 
 
 def semantic_forces(
@@ -42,14 +51,14 @@ def semantic_forces(
     not read. A neighbour of -1 is skipped. Any other index out of range, or a similarity that is not finite, raises.
     """
     op, where = "semantic_forces", placement(device, stream)
-    embeddings, thresholds = _array(embeddings), (number(op, "attract", attract), number(op, "repel", repel))
+    embeddings, thresholds = _floats(embeddings), (number(op, "attract", attract), number(op, "repel", repel))
     if out is None:
         out = result_like(embeddings, op, where)
     _run(
         core.semantic_forces,
         embeddings,
-        _array(neighbors),
-        _array(similarities),
+        _integers(neighbors),
+        _floats(similarities),
         out,
         *thresholds,
         variant or "",
@@ -64,7 +73,7 @@ def lorentz_distance(x: Any, y: Any, *, out: Any = None, device: Any = None, str
     Both are float32 or float64, with coordinates along the last axis, time first. They have one shape, or one is a
     single point. A point is defined by its spatial coordinates: its time coordinate need only be finite.
     """
-    op, where, x, y = "lorentz_distance", placement(device, stream), _array(x), _array(y)
+    op, where, x, y = "lorentz_distance", placement(device, stream), _floats(x, y), _floats(y, x)
     if out is None:
         out = result_like(x, op, where, max(shape_and_type(op, x)[0], shape_and_type(op, y)[0], key=len)[:-1])
     _run(core.lorentz_distance, x, y, out, where)
@@ -100,12 +109,12 @@ def to_hyperboloid(x: Any, *, chart: str = "tangent", out: Any = None, device: A
     "tangent" is the exponential map at the origin, so a vector's length becomes its point's distance from there.
     "poincare" reads points of the Poincaré ball. A point that would overflow, or lies outside the ball, raises.
     """
-    return map_points(_array(x), chart, True, placement(device, stream), out)
+    return map_points(_floats(x), chart, True, placement(device, stream), out)
 
 
 def from_hyperboloid(x: Any, *, chart: str = "tangent", out: Any = None, device: Any = None, stream: Any = None) -> Any:
     """The inverse of `to_hyperboloid`: the logarithmic map at the origin, or the map to the Poincaré ball."""
-    return map_points(_array(x), chart, False, placement(device, stream), out)
+    return map_points(_floats(x), chart, False, placement(device, stream), out)
 
 
 def penalize(
@@ -137,8 +146,6 @@ def ontology_penalty(
     `level_weights[l]` scales the penalties of the rows at level l. With `gradient=True` the result is a pair: the
     penalties, and the gradient of their sum by `coords`, whose time column is 0.
     """
-    if isinstance(level_weights, (list, tuple, range)):
-        level_weights = np.asarray(level_weights, np.float64)
-    tree = _array(coords), _array(parents), _array(levels), level_weights
-    results = penalize(tree, placement(device, stream), gradient, out)
+    tree = _floats(coords), _integers(parents), _integers(levels), _floats(level_weights)
+    results = penalize(tree, placement(device, stream), flag("ontology_penalty", "gradient", gradient), out)
     return results if gradient else results[0]
