@@ -130,7 +130,7 @@ def test_large_trees(rows, width, shape):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("reach", [500, 300_000])
-def test_forces_on_many_rows_choose_a_variant_by_their_links(reach):
+def test_forces_on_many_rows_with_local_or_scattered_links(reach):
     generator, rows = torch.Generator("cuda").manual_seed(0), 300_007
     e, s = (torch.rand(rows, width, device="cuda", generator=generator) for width in (36, 99))
     neighbors = torch.randint(reach, s.shape, device="cuda", generator=generator)
