@@ -115,23 +115,47 @@ __device__ Ranked<Key, Tie> block_bound(SelectSpace<THREADS>& space, int count, 
   return bound;
 }
 
+// Two steps of a bitonic network, on the four entries that they connect.
+template <class Entry>
+__device__ void order_four(Entry* entries, int count, int first, int gap, int across, bool mirrored, bool unsorted) {
+  const int at[] = {first, first + gap, (first ^ across) & ~gap, (first ^ across) | gap};
+  Entry own[4];
+#pragma unroll
+  for (int i = 0; i < 4; i++) own[i] = at[i] < count ? entries[at[i]] : Entry::worst();
+  const auto order = [&](int i, int j) {
+    const Entry a = own[i], b = own[j];
+    if (b < a) own[i] = b, own[j] = a;
+  };
+  if (unsorted) order(0, 1), order(2, 3);
+  if (mirrored) order(0, 3), order(1, 2);
+  else order(0, 2), order(1, 3);
+  order(0, 1), order(2, 3);
+#pragma unroll
+  for (int i = 0; i < 4; i++)
+    if (at[i] < count) entries[at[i]] = own[i];
+}
+
 // A bitonic sort of any number of entries in shared memory, best first. It begins and ends with a barrier.
 template <int THREADS, class Entry>
 __device__ void block_sort(Entry* entries, int count) {
+  constexpr int HELD = sizeof(Entry) == 8 ? 4 : 2;  // by a thread at once; four wide entries would take too many registers
   __syncthreads();
-  for (int run = 1; run < count; run *= 2)
-    for (int distance = run; distance > 0; distance /= 2) {
+  for (int run = 1; HELD / 2 * run < count || (HELD == 4 && run == 1); run *= 2)  // in units of HELD / 2 entries
+    for (int gap = run; gap > 0; gap = HELD == 4 && gap == 2 ? 1 : gap / HELD) {
       // Mirroring each merge's first step makes every comparison point one way, so absent entries never move.
-      const int partner = distance == run ? 2 * run - 1 : distance;
-      for (int pair = threadIdx.x;; pair += THREADS) {
-        const int i = 2 * pair - (pair & (distance - 1)), j = i ^ partner;
+      const int across = gap == run ? HELD * gap - 1 : HELD / 2 * gap;
+      for (int group = threadIdx.x;; group += THREADS) {
+        const int i = HELD * group - (HELD - 1) * (group & (gap - 1)), j = i ^ across;
         if (i >= count) break;
-        if (j >= count) continue;
-        const Entry a = entries[i], b = entries[j];
-        if (b < a) entries[i] = b, entries[j] = a;
+        if constexpr (HELD == 4) {
+          order_four(entries, count, i, gap, across, gap == run, run == 1);
+        } else if (j < count) {
+          const Entry a = entries[i], b = entries[j];
+          if (b < a) entries[i] = b, entries[j] = a;
+        }
       }
-      // A warp keeps the same 64 entries while this step and the next reach no further.
-      if (distance > 32 || (distance == 1 && run >= 32)) __syncthreads();
+      // A warp keeps the same entries while this pass and the next reach no further than its 32 groups.
+      if (gap > 32 || (gap == 1 && run >= 32)) __syncthreads();
       else __syncwarp();
     }
   __syncthreads();

@@ -5,17 +5,14 @@ import (
 	"math"
 	"slices"
 
-	"gonum.org/v1/gonum/blas"
-	"gonum.org/v1/gonum/blas/gonum"
 	"gonum.org/v1/gonum/floats"
 
 	"gogpu/gogpu/device/cpu"
+	"gogpu/gogpu/device/cuda"
 	"gogpu/gogpu/dispatch"
+	"gogpu/gogpu/search/pairs"
 	"gogpu/gogpu/tensor"
 )
-
-// gonum would start goroutines of its own for a larger product.
-const tileRows, tileLists = 64, 128
 
 type onCPU struct {
 	problem
@@ -54,34 +51,41 @@ func (e *onCPU) centred() (centroids, centre, biases []float32) {
 
 func (e *onCPU) assign(ctx context.Context, labels []int32) error {
 	centroids, centre, biases := e.centred()
-	dim, scratch := int(e.dim), make([][]float32, cpu.Workers())
-	return cpu.For(ctx, len(scratch), int64(dispatch.CeilDiv(len(labels), tileRows)), func(worker int, task int64) error {
-		if scratch[worker] == nil {
-			scratch[worker] = make([]float32, tileRows*(tileLists+dim))
+	dim, width := int(e.dim), int(pairs.Width(e.dim))
+	numbers := make([]int32, max(e.lists, pairs.MaxQueries))
+	for i := range numbers {
+		numbers[i] = int32(i)
+	}
+	scorers, tiles := make([]*pairs.Scorer, cpu.Workers()), make([][]float32, cpu.Workers())
+	return cpu.For(ctx, len(tiles), int64(dispatch.CeilDiv(len(labels), pairs.MaxQueries)), func(worker int, task int64) error {
+		if tiles[worker] == nil {
+			scorers[worker], tiles[worker] = pairs.New(e.dim, 4*e.dim, tensor.Float32, false), make([]float32, pairs.MaxQueries*width)
 		}
-		scores, x, top := scratch[worker][:tileRows*tileLists], scratch[worker][tileRows*tileLists:], int(task)*tileRows
-		rows := min(tileRows, len(labels)-top)
-		var best [tileRows]float32
+		x, top := tiles[worker], int(task)*pairs.MaxQueries
+		rows := min(pairs.MaxQueries, len(labels)-top)
+		var best [pairs.MaxQueries]float32
 		for r := range rows {
-			row := x[r*dim:][:dim]
+			row := x[r*width:][:dim]
 			tensor.Load(row, e.rows[top+r], e.dtype)
 			for i := 0; e.metric == L2 && i < dim; i++ {
 				row[i] -= centre[i]
 			}
 			best[r], labels[top+r] = float32(math.Inf(-1)), 0
 		}
-		for left := 0; left < len(biases) && ctx.Err() == nil; left += tileLists {
-			lists := min(tileLists, len(biases)-left)
-			gonum.Implementation{}.Sgemm(blas.NoTrans, blas.Trans, rows, lists, dim, 1, x, dim, centroids[left*dim:], dim, 0, scores, lists)
-			for r := range rows {
-				for i, score := range scores[r*lists:][:lists] {
-					if score += biases[left+i]; score > best[r] {
-						best[r], labels[top+r] = score, int32(left+i)
+		for lists := range slices.Chunk(numbers[:e.lists], pairs.MaxRows) {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			scores := scorers[worker].Sums(cuda.BytesOf(centroids), lists, x, numbers[:rows])
+			for i, list := range lists {
+				for r, score := range scores[i*rows:][:rows] {
+					if score += biases[list]; score > best[r] {
+						best[r], labels[top+r] = score, list
 					}
 				}
 			}
 		}
-		return ctx.Err()
+		return nil
 	})
 }
 
