@@ -49,7 +49,7 @@ func (s *similarity) fastest() *similarityKernel {
 		return similarityNaive // a warp would be mostly idle
 	case s.dim <= 32 && s.metric == metricL2 && few >= 16:
 		return similarityTiled // the product's second pass over the scores would cost more than the arithmetic
-	case float64(s.out.Len())*float64(max(s.dim, 512)) < 1<<23, few <= 2 && s.dim >= 128 && s.metric != metricIP:
+	case float64(s.out.Len())*float64(max(s.dim, 512)) < 1<<23, few <= 2 && s.dim*s.queries.ItemSize >= 512 && s.metric != metricIP:
 		return similarityShuffle // one launch, and one pass over the rows
 	}
 	return similarityGEMM

@@ -27,9 +27,10 @@ func topkOf(kernel *topkKernel, dtype tensor.DType, rows, k int64) *topk {
 
 func topkBuilds(capability int) (builds []buildkit.Build) {
 	for _, t := range []*topk{
-		topkOf(topkRadix, tensor.Float64, 1, MaxK), topkOf(topkFiltered, tensor.Float16, 1, MaxK), topkOf(topkShuffle, tensor.Int32, 1, 5),
+		topkOf(topkRadix, tensor.Float64, 1, MaxK), topkOf(topkFiltered, tensor.Float16, 1, MaxK),
+		topkOf(topkShuffle, tensor.Int32, 1, 5),
 	} {
-		s := t.stage(lineGPU(capability), longestShuffled)
+		s := t.stage(lineGPU(capability), map[bool]int64{true: longestShuffled, false: 1 << 20}[t.kernel == topkShuffle])
 		b := buildkit.Of(t.kernel, s.key, capability)
 		b.Threads, b.Shared = int(s.config.Block.Count()), s.config.Shared
 		builds = append(builds, b)

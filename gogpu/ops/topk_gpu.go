@@ -14,6 +14,7 @@ import (
 
 const (
 	longestShuffled = 256
+	shortestPiece   = 8 * MaxK
 	longestPiece    = 1 << 30 // positions within a piece are 32 bits
 )
 
@@ -90,21 +91,32 @@ func (t *topk) stage(gpu *cuda.Properties, length int64) topkStage {
 	case topkShuffle:
 		blocks, s.key.items = dispatch.CeilDiv(t.rows, 8), int(powerAbove(dispatch.CeilDiv(length, 32)))
 	case topkFiltered:
-		// A piece must be long enough to repay sorting its best, and the next launch.
-		if shortest := max(16384, 8*t.k); length >= 3*shortest {
-			s.pieces = max(1, min(4*int64(gpu.SMCount)/t.rows, length/shortest), dispatch.CeilDiv(length, longestPiece))
-		}
+		s.pieces, threads = t.share(int64(gpu.SMCount), length)
 		blocks *= s.pieces
-		// Fewer threads pay less for each selection, if there are rows enough to fill the GPU.
-		if blocks >= 16*int64(gpu.SMCount) && t.k <= 256 {
-			if threads = 64; t.k <= 16 {
-				threads = 32
-			}
-		}
 		s.key.threads, s.room = int(threads), min(max(4*threads, 4*s.most), 48<<10/entryBytes)
 	}
 	s.config = cuda.Config{Grid: cuda.Dim{blocks, 1, 1}, Block: cuda.Dim{threads, 1, 1}, Shared: int(s.room * entryBytes)}
 	return s
+}
+
+// share cuts each row into pieces, and sizes the block that takes one.
+func (t *topk) share(sms, length int64) (pieces, threads int64) {
+	// Every block pays for a sort. So one large block for each SM is best, unless that leaves many SMs idle.
+	if pieces = sms / t.rows; 4*pieces*t.rows < 3*sms {
+		pieces = 3 * sms / t.rows
+	}
+	if pieces = max(1, min(pieces, length/shortestPiece), dispatch.CeilDiv(length, longestPiece)); length < 3*shortestPiece {
+		pieces = 1 // a second launch would cost more than it saves
+	}
+	switch blocks := t.rows * pieces; {
+	case blocks <= sms && length > 4096:
+		return pieces, 512
+	case blocks < 16*sms || t.k > 256:
+		return pieces, 256
+	case t.k > 16: // with rows enough to fill the GPU, fewer threads pay less for each selection
+		return pieces, 64
+	}
+	return pieces, 32
 }
 
 func (t *topk) launch() error {

@@ -142,6 +142,7 @@ def test_refusals(device):
         (TypeError, "got float32 and float16", (x, x.astype(np.float16)), {}),
         (TypeError, "got float64 and float64", (x.astype(float), x.astype(float)), {}),
         (ValueError, '"cosine", "ip", "l2", got "dot"', (x, x), {"metric": "dot"}),
+        (TypeError, "array for vectors", (x, None), {}),
         (TypeError, "got None", (x, x), {"metric": None}),
         (ValueError, "threshold, got NaN", (x, x), {"threshold": math.nan}),
         (TypeError, "number for threshold", (x, x), {"threshold": "0.5"}),

@@ -10,9 +10,9 @@ import numpy as np
 from gogpu._interop import describe, is_array, is_tensor
 
 
-def shape_and_type(op: str, x: Any) -> tuple[tuple[int, ...], Any]:
+def shape_and_type(op: str, x: Any, name: str = "x") -> tuple[tuple[int, ...], Any]:
     """An array's shape, and its type as torch's or NumPy's."""
-    described = x if is_tensor(x) and not x.is_nested else describe(x, op)[0]
+    described = x if is_tensor(x) and not x.is_nested else describe(x, op, name)[0]
     return tuple(described.shape), described.dtype
 
 

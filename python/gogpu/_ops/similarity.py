@@ -35,7 +35,8 @@ def similarity(
         raise TypeError(f'similarity: expected metric to be "cosine", "ip" or "l2", got {metric!r}')
     limit = () if threshold is None else (number("similarity", "threshold", threshold),)
     if out is None:
-        rows, columns = shape_and_type("similarity", queries)[0], shape_and_type("similarity", vectors)[0]
+        rows = shape_and_type("similarity", queries, "queries")[0]
+        columns = shape_and_type("similarity", vectors, "vectors")[0]
         # Go refuses rows that do not match, and their result might be too large to allocate.
         shape = (*rows[:-1], *columns[:-1]) if rows[-1:] == columns[-1:] else ()
         out = result_like(queries, "similarity", where, shape, "float32")
