@@ -45,7 +45,9 @@ func PlanPageRank(r dispatch.Request, g *Graph, options PageRankOptions, out *di
 		}
 	}
 	p.Run = p.run
-	p.Target, err = g.Place(pageRankOp, r, p.Operands)
+	if p.Target, err = g.Place(pageRankOp, r, p.Operands); err == nil && p.Capturing() {
+		err = fault.Value.Errorf("%s: a CUDA graph cannot capture it, since it allocates memory and may wait for the GPU", pageRankOp)
+	}
 	return &p.Call, err
 }
 

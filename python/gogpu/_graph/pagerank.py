@@ -64,7 +64,7 @@ def pagerank(
         batch = shape_and_type(_OP, rows)[0][:-1][:1]
     where = placement(device, stream)
     if out is None:
-        out = result(g, (*batch, g.num_nodes), "float32", where, personalization if is_array(personalization) else None)
+        out = result(g, (*batch, g.num_nodes), "float32", where, personalization if seeds is None else seeds)
     counts = [len(each) for each in lists or ()]
     vertices = [integer(_OP, "a vertex's number", vertex) for each in lists or () for vertex, _ in each]
     weights = [number(_OP, "a personalization", weight) for each in lists or () for _, weight in each]
