@@ -9,10 +9,10 @@ import numpy as np
 
 from gogpu._graph.graph import Graph, checked, flag
 from gogpu._graph.results import result
-from gogpu._interop import is_array
+from gogpu._interop import describe, is_array
 from gogpu._memory import asarray
 from gogpu._native import core
-from gogpu._ops.arguments import integer, number, shape_and_type
+from gogpu._ops.arguments import integer, number
 from gogpu._placement import placement
 
 _OP = "pagerank"
@@ -61,15 +61,21 @@ def pagerank(
         batch, lists = (len(personalization),), [list(each.items()) for each in personalization]
     elif personalization is not None:
         rows = _array(personalization)
-        batch = shape_and_type(_OP, rows)[0][:-1][:1]
+        batch = describe(rows, _OP, "personalization")[0].shape[:-1][:1]
     where = placement(device, stream)
     if out is None:
         out = result(g, (*batch, g.num_nodes), "float32", where, personalization if seeds is None else seeds)
     counts = [len(each) for each in lists or ()]
-    vertices = [integer(_OP, "a vertex's number", vertex) for each in lists or () for vertex, _ in each]
+    vertices = [_vertex(vertex) for each in lists or () for vertex, _ in each]
     weights = [number(_OP, "a personalization", weight) for each in lists or () for _, weight in each]
     core.pagerank(g._handle, rows, out, *settings, lists is not None, counts, vertices, weights, where)
     return out
+
+
+def _vertex(value: Any) -> int:
+    if isinstance(value, str):
+        raise TypeError(f"{_OP}: expected a vertex's number, got {value!r}; g.index(name) gives the number of a name")
+    return integer(_OP, "a vertex's number", value)
 
 
 def _steps(iterations: Any) -> int:
