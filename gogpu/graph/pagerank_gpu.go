@@ -20,7 +20,7 @@ const (
 )
 
 // gpuSums and stepArgument are Sums and Step of kernels/graph/pagerank.cuh.
-type gpuSums struct{ dangling, change [gpuWidth]uint64 }
+type gpuSums struct{ _, change [gpuWidth]uint64 }
 
 type stepArgument struct {
 	parts, chances, teleport, from, to, before, sums, next uintptr
@@ -163,10 +163,10 @@ func (w *gpuWalker) step(ctx context.Context, last bool) error {
 }
 
 func (w *gpuWalker) stepOne(p *cuda.Params) error {
-	plan := &w.tiles
-	p.Ints(int64(w.incoming.Offsets), int64(plan.sources), int64(plan.slots), int64(plan.tiles), plan.size, int64(w.partials), int64(w.partials)+4*plan.count)
-	config := lineOfBlocks(plan.count, tileThreads)
-	config.Shared, config.Early = plan.shared, true
+	w.tiles.argument(p)
+	p.Ints(int64(w.partials), int64(w.partials)+4*w.tiles.count)
+	config := w.tiles.config()
+	config.Early = true
 	return launchWith(&w.Target, &oneKernel, w.chances != 0, config, p)
 }
 

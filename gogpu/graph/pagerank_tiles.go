@@ -4,6 +4,7 @@ import (
 	"context"
 	"sort"
 
+	"gogpu/gogpu/device/cuda"
 	"gogpu/gogpu/dispatch"
 )
 
@@ -11,7 +12,8 @@ const (
 	tileThreads = 1024
 	// A smaller tile would leave most of its threads idle.
 	smallestTile = 2048
-	// More shared memory would leave the L1 cache too small for the reads in flight.
+	// More shared memory would leave the L1 cache too small for the reads in flight. The kernels need
+	// slots to fit 16 bits, and the edges of both halves 17.
 	tileBytes = 195 << 10
 	// tileStatic is room for the kernels' own shared variables.
 	tileStatic = 1 << 10
@@ -47,49 +49,72 @@ func tileSize(offsets []int32, largest, sms int) int32 {
 	}))
 }
 
+// tilesArgument is Tiles of kernels/graph/pagerank_tile.cuh.
+type tilesArgument struct {
+	tiles, offsets, sources, slots, lowEnds uintptr
+	capacity, piece                         int64
+}
+
 // tilePlan is the incoming edges, in tiles and in the order of kernels/graph/pagerank_order.cu.
 type tilePlan struct {
-	tiles, sources, slots, chances uintptr
-	count, size                    int64
-	shared                         int
+	tilesArgument
+	chances uintptr
+	count   int64
+}
+
+func (p *tilePlan) argument(to *cuda.Params) {
+	to.Bytes(cuda.BytesOf([]tilesArgument{p.tilesArgument}))
+}
+
+func (p *tilePlan) config() cuda.Config {
+	config := lineOfBlocks(p.count, tileThreads)
+	config.Shared = 4 * int(p.capacity)
+	return config
+}
+
+// capacityFor is the slots that the tiles need, in two halves if there is no room for them whole.
+func capacityFor(tiles []tile, room int64) int64 {
+	edges := int64(smallestTile)
+	for _, each := range tiles {
+		if each.vertices > 0 {
+			edges = max(edges, int64(each.edges))
+		}
+	}
+	if edges > room {
+		edges = dispatch.CeilDiv(edges, 2)
+	}
+	return dispatch.RoundUp(edges, 4)
 }
 
 type tilesKey struct{ weighted bool }
 
 func (w *walk) tilePlan(ctx context.Context) (tilePlan, error) {
-	t, in := &w.Target, w.incoming
-	key := tilesKey{w.chances != 0}
+	t, in, key := &w.Target, w.incoming, tilesKey{w.chances != 0}
 	return Cached(ctx, w.g, t, key, func(keep Keep) (p tilePlan, err error) {
 		offsets, err := offsetsOnHost(ctx, t, in)
 		if err != nil {
 			return p, err
 		}
-		const bytesOf32 = 33 * 4 // edges, with their padding
-		size := tileSize(offsets, (min(tileBytes, t.GPU.SharedMemoryPerBlock)-tileStatic)/bytesOf32*32, t.GPU.SMCount)
-		tiles, edges := cutTiles(offsets, size), int32(smallestTile)
-		for _, each := range tiles {
-			if each.vertices > 0 {
-				edges = max(edges, each.edges)
-			}
-		}
-		p.count, p.size, p.shared = int64(len(tiles)), int64(size), dispatch.CeilDiv(int(edges), 32)*bytesOf32
+		room := (min(tileBytes, t.GPU.SharedMemoryPerBlock) - tileStatic) / 4
+		size := tileSize(offsets, 2*room, t.GPU.SMCount)
+		tiles := cutTiles(offsets, size)
+		p.offsets, p.count, p.piece, p.capacity = in.Offsets, int64(len(tiles)), int64(size), capacityFor(tiles, int64(room))
 		if p.tiles, err = keepCopy(ctx, t, keep, tiles); err != nil {
 			return p, err
 		}
-		if p.sources, err = keep(4 * in.Edges); err != nil {
-			return p, err
-		}
-		if p.slots, err = keep(2 * in.Edges); err != nil {
-			return p, err
-		}
+		arrays := map[*uintptr]int64{&p.sources: 4 * in.Edges, &p.slots: 2 * in.Edges, &p.lowEnds: 2 * in.Nodes}
 		if key.weighted {
-			if p.chances, err = keep(4 * in.Edges); err != nil {
+			arrays[&p.chances] = 4 * in.Edges
+		}
+		for array, bytes := range arrays {
+			if *array, err = keep(bytes); err != nil {
 				return p, err
 			}
 		}
-		config := lineOfBlocks(p.count, tileThreads)
-		config.Shared = p.shared
-		return p, orderKernel.Launch(t, struct{}{}, config, int64(p.tiles), int64(in.Targets), int64(w.chances),
-			int64(p.sources), int64(p.chances), int64(p.slots), in.Nodes, int64(p.shared/4/tileThreads))
+		params := cuda.NewParams()
+		defer params.Release()
+		p.argument(params)
+		params.Ints(int64(in.Targets), int64(w.chances), int64(p.chances), in.Nodes)
+		return p, launchWith(t, orderKernel, struct{}{}, p.config(), params)
 	})
 }

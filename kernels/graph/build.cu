@@ -1,22 +1,13 @@
 // Turns arcs into a CSR: a stable radix sort by column and then row, a merge of equal arcs, and a search for each row.
 // Blocks have THREADS threads. A block takes a TILE of items where its kernel says so, and otherwise one a thread.
 // Null weights stand for an unweighted graph.
+#include "graph/search.cuh"
 
 constexpr int THREADS = 256, WARPS = THREADS / 32, EACH = 8, TILE = THREADS * EACH, DIGITS = 256;
 enum Merging { MIN, MAX, SUM, NONE };
 static_assert(DIGITS == THREADS, "each thread looks after one digit");
 
 __device__ inline long long item() { return (long long)blockIdx.x * THREADS + threadIdx.x; }
-
-// The first place in [low, high) that holds at least `value`, or high.
-__device__ inline int first_at_least(const int* __restrict__ sorted, int low, int high, int value) {
-  while (low < high) {
-    const int middle = low + (high - low) / 2;
-    if (sorted[middle] < value) low = middle + 1;
-    else high = middle;
-  }
-  return low;
-}
 
 // The sum of the earlier threads' values. A kernel may call it once.
 __device__ inline int sum_before(int value) {

@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 import networkx as nx
 import numpy as np
 import pytest
-import scipy.io
 import scipy.sparse
 import torch
 from hypothesis import given, settings
@@ -18,7 +17,7 @@ from support import assert_same, needs, public_data, to_numpy
 import gogpu
 from gogpu._lab.sanitize import SANITIZER
 from gogpu._workloads import graphs
-from gogpu.graph import Graph, pagerank
+from gogpu.graph import Graph, pagerank, read
 
 
 def reference(g, steps=200, damping=0.85, weighted=False, jumps=None):
@@ -64,8 +63,9 @@ def test_exact_steps(device, steps, weighted):
 
 
 @pytest.mark.gpu
-def test_a_graph_that_fills_shared_memory():
-    g = graphs.power_law(500_000, 5_800_000).graph("cuda", duplicates="keep")
+@pytest.mark.parametrize("nodes", [400, 500_000])
+def test_a_graph_whose_tiles_are_halved(nodes):
+    g = graphs.power_law(nodes, 8_000_000).graph("cuda", duplicates="keep")
     assert_ranks(pagerank(g, iterations=3, weighted=True), reference(g, 3, weighted=True))
 
 
@@ -121,6 +121,11 @@ def test_the_tolerance_bounds_the_error_and_always_ends(device, damping, tol):
         assert error <= (tol * damping + 3e-7) / (1 - damping)
 
 
+def test_negative_zero_is_zero(device):
+    g, jumps = graphs.random(50, 400).graph(device), np.where(np.arange(50) % 2, 1, -0.0)
+    assert_same(pagerank(g, personalization=jumps, tol=0.5), pagerank(g, personalization=abs(jumps), tol=0.5))
+
+
 def test_small_cases(device):
     def ranks(src, dst, weights=None, nodes=None, **options):
         g = Graph.from_edges(np.array(src, int), np.array(dst, int), weights, num_nodes=nodes, device=device)
@@ -155,12 +160,11 @@ def test_graphalytics(device, kind):
     np.testing.assert_allclose(pagerank(g, iterations=2), expected, rtol=1e-5)
 
 
-@pytest.mark.parametrize("name", ["karate", "west0067"])
+@pytest.mark.parametrize("name", ["karate", "west0067", "west0067_jumbled"])
 def test_matrix_market(device, name):
     folder = public_data("matrixmarket")
-    matrix, expected = scipy.io.mmread(folder / f"{name}.mtx"), folder / f"{name.partition('_')[0]}.pagerank.txt"
-    g = Graph.from_edges(matrix.row, matrix.col, device=device)
-    np.testing.assert_allclose(pagerank(g), np.loadtxt(expected), atol=1e-4, rtol=0)
+    expected = np.loadtxt(folder / f"{name.partition('_')[0]}.pagerank.txt")
+    np.testing.assert_allclose(pagerank(read(folder / f"{name}.mtx", device=device)), expected, atol=1e-4, rtol=0)
 
 
 def test_each_run_gives_the_same_bits_on_any_thread_and_stream(device):
@@ -192,7 +196,7 @@ def test_each_run_gives_the_same_bits_on_any_thread_and_stream(device):
         *[({"personalization": np.ones(bad)}, ValueError, r"shape \(3,\) or") for bad in ((), 4, (3, 2), (1, 1, 3))],
         ({"personalization": np.ones(3, complex)}, TypeError, "real numbers"),
         ({"personalization": [[1], [1, 2]]}, TypeError, "rows of one length"),
-        ({"personalization": "abc"}, TypeError, "expected an array"),
+        ({"personalization": "abc"}, TypeError, "expected an array for personalization"),
         ({"personalization": {"a": 1}}, TypeError, "vertex's number, got 'a'"),
         ({"personalization": {0: 1}, "seeds": [0]}, ValueError, "got both"),
         *[({"seeds": [bad]}, ValueError, f"from 0 to 2, got {bad}") for bad in (-1, 3, 2**40)],
