@@ -1,6 +1,7 @@
 // Turns arcs into a CSR: a stable radix sort by column and then row, a merge of equal arcs, and a search for each row.
 // Blocks have THREADS threads. A block takes a TILE of items where its kernel says so, and otherwise one a thread.
 // Null weights stand for an unweighted graph.
+#include "common/prefix.cuh"
 #include "graph/search.cuh"
 
 constexpr int THREADS = 256, WARPS = THREADS / 32, EACH = 8, TILE = THREADS * EACH, DIGITS = 256;
@@ -8,21 +9,6 @@ enum Merging { MIN, MAX, SUM, NONE };
 static_assert(DIGITS == THREADS, "each thread looks after one digit");
 
 __device__ inline long long item() { return (long long)blockIdx.x * THREADS + threadIdx.x; }
-
-// The sum of the earlier threads' values. A kernel may call it once.
-__device__ inline int sum_before(int value) {
-  __shared__ int totals[WARPS];
-  const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
-  int sum = value;
-  for (int gap = 1; gap < 32; gap *= 2) {
-    const int other = __shfl_up_sync(~0u, sum, gap);
-    if (lane >= gap) sum += other;
-  }
-  if (lane == 31) totals[warp] = sum;
-  __syncthreads();
-  for (int w = 0; w < warp; w++) sum += totals[w];
-  return sum - value;
-}
 
 // A tile a block.
 extern "C" __global__ void scan_tiles(long long n, int* values, int* totals) {

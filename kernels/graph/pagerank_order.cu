@@ -1,22 +1,10 @@
 // Fills Tiles, with a block for each, listing its edges by the cache line of their source. The order within a line
 // varies from run to run, and changes no result. Shared memory has room for `capacity` counters.
-#include "common/select.cuh"
+#include "common/prefix.cuh"
 #include "graph/pagerank_tile.cuh"
 #include "graph/search.cuh"
 
 constexpr int THREADS = 1024, EDGE_BITS = 17;
-
-// The sum of the earlier threads' values, and of them all.
-__device__ int sum_before(int value, int& total) {
-  __shared__ int totals[32];
-  const int through = warp_prefix_sum(value);
-  __syncthreads();  // the last call's totals may still be being read
-  if (threadIdx.x % 32 == 31) totals[threadIdx.x / 32] = through;
-  __syncthreads();
-  const int own = totals[threadIdx.x % 32], warps = warp_prefix_sum(own);
-  total = __shfl_sync(~0u, warps, 31);
-  return __shfl_sync(~0u, warps - own, threadIdx.x / 32) + through - value;
-}
 
 // No two edges of a tile have the same key, and a vertex's rise.
 __device__ long long key_of_edge(const int* sources, int i) { return (long long)sources[i] << EDGE_BITS | i; }
@@ -63,7 +51,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
   __syncthreads();
   int count = 0;
   for (int i = 0; i < each; i++) count += own[i];
-  int place = sum_before(count, total);
+  int place = sum_before(count);
   for (int i = 0; i < each; i++) count = own[i], own[i] = place, place += count;
   __syncthreads();
 
