@@ -1,11 +1,9 @@
-// The CPU's inner loop. It is C because Go's compiler does not use the vector units.
 #include "pairs.h"
 
 #include <string.h>
 
 typedef float floats __attribute__((vector_size(4 * PAIRS_LANES), aligned(4), may_alias));
 typedef int32_t ints __attribute__((vector_size(4 * PAIRS_LANES)));
-typedef int16_t shorts __attribute__((vector_size(2 * PAIRS_LANES), may_alias));
 
 // Inlined into one function for each instruction set, with constants for the counts.
 #define BODY static inline __attribute__((always_inline)) void
@@ -20,7 +18,8 @@ BODY widen(const struct pairs *p, const void *row, floats *to) {
     return;
   }
   for (int64_t i = 0; i < steps; i++) {
-    const ints bits = __builtin_convertvector(((const shorts *)row)[i], ints), size = (bits & 0x7fff) << 13;
+    const int16_t *h = (const int16_t *)row + i * PAIRS_LANES;  // gcc 8 has no __builtin_convertvector
+    const ints bits = {h[0], h[1], h[2], h[3], h[4], h[5], h[6], h[7]}, size = (bits & 0x7fff) << 13;
     if (p->type == PAIRS_BFLOAT16) {
       to[i] = (floats)(bits << 16);
       continue;
@@ -75,7 +74,7 @@ __attribute__((target("avx2,fma"))) VERSION(wide)
 
 void score_pairs(struct pairs p, ARRAYS) {
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return wide(p, PASSED);
+  if (p.avx2) return wide(p, PASSED);
 #endif
   narrow(p, PASSED);
 }

@@ -1,4 +1,5 @@
-// Package pairs scores rows against queries on the CPU's vector units.
+// Package pairs scores rows against queries on the CPU's vector units. Its loop is portable C, because Go's compiler
+// does not use them.
 package pairs
 
 // #cgo CFLAGS: -O2
@@ -6,6 +7,8 @@ package pairs
 import "C"
 
 import (
+	"golang.org/x/sys/cpu"
+
 	"gogpu/gogpu/dispatch"
 	"gogpu/gogpu/tensor"
 )
@@ -27,13 +30,16 @@ type Scorer struct {
 	tile, sums []float32
 }
 
-// New returns a scorer of finite rows that are `pitch` bytes apart. Those of float16 or bfloat16 must be aligned to
-// 16 bytes, and padded with zeros to Width. With `distance` it sums squared differences, and else products.
+// New returns a scorer of finite rows that are `pitch` bytes apart. Those of float16 or bfloat16 must be padded with
+// zeros to Width. With `distance` it sums squared differences, and else products.
 func New(dim, pitch int64, dtype tensor.DType, distance bool) *Scorer {
 	s := &Scorer{tile: make([]float32, C.PAIRS_ROWS*Width(dim)), sums: make([]float32, MaxRows*MaxQueries)}
 	s.problem = C.struct_pairs{pitch: C.int64_t(pitch), dim: C.int64_t(dim), _type: types[dtype], width: C.int64_t(Width(dim))}
 	if distance {
 		s.problem.distance = 1
+	}
+	if cpu.X86.HasAVX2 && cpu.X86.HasFMA {
+		s.problem.avx2 = 1
 	}
 	return s
 }

@@ -7,6 +7,7 @@ struct pairs {
   int64_t pitch, dim, type;
   int64_t width;  // of a query: dim, padded with zeros to a multiple of PAIRS_LANES
   int64_t rows, queries, distance;
+  int64_t avx2;  // and FMA
 };
 
 // Writes the inner product, or the squared distance, of each of the rows in `slots` with each of the `chosen` queries.
