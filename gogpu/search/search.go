@@ -42,6 +42,9 @@ func (x *Index) check(op string, q *Query) error {
 	if err := checkIDs(op, q.Allow); err != nil {
 		return err
 	}
+	if q.Allow != nil && len(q.Allow.Shape) > 1 { // it would pass for a row of ids for each query
+		return fault.Value.Errorf("%s: expected allow of shape (n,), which holds for every query, got %s", op, tensor.FormatShape(q.Allow.Shape))
+	}
 	return x.options.checkProbes(op, q.Probes)
 }
 

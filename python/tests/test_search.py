@@ -112,6 +112,8 @@ def test_default_ids_follow_the_largest_there_has_been(device, kind):
     assert index.vectors([[7], [7]]).shape == (2, 1, 2)
     with pytest.raises(ValueError, match="no vector with the id 500"):
         index.vectors([7, 500])
+    with pytest.raises(TypeError, match="got a set"):
+        index.vectors({7, 8})
     index.add([1, 1], ids=[2**63 - 2])
     with pytest.raises(ValueError, match="pass ids"):
         index.add([1, 1])
@@ -124,7 +126,7 @@ def test_allow_takes_any_collection_of_ids(device, kind):
     tensor = torch.tensor(some, device=device)
     for allow in (
         *(some, set(some), range(0, 200, 2), iter(some), dict.fromkeys(some), np.array(some * 3, "uint8")[::-1]),
-        *(tensor, tensor.reshape(10, 10).T, gogpu.asarray(np.array([*some, -1, -6], "int32"), device)),
+        *(tensor, tensor.repeat_interleave(2)[::2], gogpu.asarray(np.array([*some, -1, -6], "int32"), device)),
     ):
         assert_best(index.search(q, 20, allow=allow), q, x[:67:2], "l2", ids[:67:2])
     for end in (2000, 2_000_000):
@@ -200,6 +202,7 @@ def spoiled(value, count=400):
         (normal(2, 8), [900, -1], ValueError, "got -1 for row 1"),
         (normal(1, 8), np.array([2**63], "uint64"), ValueError, "got 9223372036854775808"),
         (normal(1, 8), [2**70], TypeError, "integer ids"),
+        (normal(2, 8), {901, 900}, TypeError, "got a set, which has no order"),
         (normal(2, 8), [900], ValueError, r"ids of shape \(2,\)"),
         (normal(2, 8), np.array([900.0, 901.0]), TypeError, "integer ids"),
         (normal(2, 9), None, ValueError, r"shape \(n, 8\) or \(8,\), got \(2, 9\)"),
@@ -274,6 +277,7 @@ def test_bad_options(options, error, words):
         ({"queries": np.ones((2, 2, 8))}, ValueError, r"\(n, 8\)"),
         ({"queries": "text"}, TypeError, "expected an array"),
         ({"allow": np.ones(3, bool)}, TypeError, "integer ids"),
+        ({"allow": [[0], [1]]}, ValueError, r"for every query, got \(2, 1\)"),
         ({"probes": 2}, ValueError, "ivf_flat"),
         ({"variant": "fast"}, ValueError, "portable"),
     ],

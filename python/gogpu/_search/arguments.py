@@ -37,8 +37,10 @@ def as_array(x: Any) -> Any:
     return np.asarray(x) if not is_array(x) and (isinstance(x, (list, tuple)) or hasattr(x, "__array__")) else x
 
 
-def as_ids(op: str, ids: Any) -> Any:
-    """Takes an array, one id, or any collection of them."""
+def as_ids(op: str, ids: Any, *, ordered: bool = False) -> Any:
+    """Takes an array, one id, or any collection of them. `ordered` ones are matched with rows."""
+    if ordered and isinstance(ids, (set, frozenset)):
+        raise TypeError(f"{op}: expected ids in the order of their vectors, got a set, which has no order")
     if isinstance(ids, range):
         return np.arange(ids.start, ids.stop, ids.step)
     if ids is None or is_array(ids) or isinstance(ids, (str, bytes)):

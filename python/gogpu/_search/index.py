@@ -75,7 +75,7 @@ class Index:
         Ids are distinct, not negative, and not in the index. By default they count on from the largest that it has
         ever held, or from 0.
         """
-        core.index_add(self._handle, vectors, as_ids("Index.add", ids), placement(None, stream))
+        core.index_add(self._handle, vectors, as_ids("Index.add", ids, ordered=True), placement(None, stream))
 
     def remove(self, ids: Any, *, stream: Any = None) -> int:
         """Drops the vectors that have these ids, and returns how many there were. Other ids are passed over."""
@@ -142,7 +142,7 @@ class Index:
     def vectors(self, ids: Any, *, stream: Any = None) -> Any:
         """The stored vectors that have these ids, as an array of their kind, with one more axis."""
         op, where = "Index.vectors", placement(None, stream)
-        ids = as_ids(op, ids)
+        ids = as_ids(op, ids, ordered=True)
         out = result_like(ids, op, where, (*describe(ids, op, "ids")[0].shape, self.dim), self.dtype.name)
         core.index_vectors(self._handle, ids, out, where)
         return out
