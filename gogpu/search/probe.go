@@ -1,7 +1,8 @@
 package search
 
 import (
-	"gogpu/gogpu/dispatch"
+	"slices"
+
 	"gogpu/gogpu/search/scan"
 	"gogpu/gogpu/tensor"
 )
@@ -36,25 +37,31 @@ func (x *Index) answer(t *task, p plan) error {
 	if err != nil || len(short) == 0 {
 		return err
 	}
-	count, here := int64(len(short)), t.Device.Index()
-	room, err := t.alloc(dispatch.Padded(count*p.k*8) + dispatch.Padded(count*p.k*4) + count*t.dim*p.queries.ItemSize)
+	queryBytes := t.dim * p.queries.ItemSize
+	step := min(int64(len(short)), max(1, chunkBytes/(p.k*12+queryBytes)))
+	again := p
+	if err := t.allocResults(&again, step); err != nil {
+		return err
+	}
+	room, err := t.alloc(step * queryBytes)
 	if err != nil {
 		return err
 	}
-	again := p
-	again.probes, again.ids = 0, room.values
-	again.scores = again.ids + uintptr(dispatch.Padded(count*p.k*8))
-	again.queries = tensor.Dense(again.scores+uintptr(dispatch.Padded(count*p.k*4)), here, p.queries.DType, count, t.dim)
-	if err := t.moveLines(again.queries.Ptr, p.queries.Ptr, t.dim*p.queries.ItemSize, route{count: count, from: short}); err != nil {
-		return err
+	for some := range slices.Chunk(short, int(step)) {
+		count := int64(len(some))
+		again.probes, again.queries = 0, tensor.Dense(room.values, t.Device.Index(), p.queries.DType, count, t.dim)
+		if err := t.moveLines(room.values, p.queries.Ptr, queryBytes, route{count: count, from: some}); err != nil {
+			return err
+		}
+		if err := x.score(t, again); err != nil {
+			return err
+		}
+		back := route{count: count, to: some}
+		if err := now(t.planLines(back, lines{p.scores, again.scores, p.k * 4}, lines{p.ids, again.ids, p.k * 8})); err != nil {
+			return err
+		}
 	}
-	if err := x.score(t, again); err != nil {
-		return err
-	}
-	if err := t.moveLines(p.scores, again.scores, p.k*4, route{count: count, to: short}); err != nil {
-		return err
-	}
-	return t.moveLines(p.ids, again.ids, p.k*8, route{count: count, to: short})
+	return nil
 }
 
 // unfilled lists the queries whose last place is empty.

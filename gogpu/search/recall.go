@@ -25,15 +25,13 @@ func (x *Index) Recall(ctx context.Context, r dispatch.Request, q *Query) (float
 	}
 	var results [2][]int64
 	err = x.read(t, func() error {
-		room, err := t.alloc(dispatch.Padded(count*q.K*8) + count*q.K*4)
-		if err != nil {
-			return err
-		}
 		p, err := x.plan(t, q)
 		if err != nil {
 			return err
 		}
-		p.ids, p.scores = room.values, room.values+uintptr(dispatch.Padded(count*q.K*8))
+		if err := t.allocResults(&p, count); err != nil {
+			return err
+		}
 		return t.withQueries(q.Vectors, nil, func(queries tensor.Tensor) error {
 			for i, probes := range []int64{0, p.probes} {
 				p.queries, p.probes, results[i] = queries, probes, make([]int64, count*q.K)

@@ -102,6 +102,14 @@ type plan struct {
 
 func (p *plan) count() int64 { return p.queries.Shape[0] }
 
+// allocResults gives a plan room for the results of `count` queries.
+func (t *task) allocResults(p *plan, count int64) error {
+	ids := dispatch.Padded(count * p.k * 8)
+	room, err := t.alloc(ids + count*p.k*4)
+	p.ids, p.scores = room.values, room.values+uintptr(ids)
+	return err
+}
+
 // plan decides where to look. It leaves the queries and the results to be filled in.
 func (x *Index) plan(t *task, q *Query) (p plan, err error) {
 	p = plan{rows: x.rows, slots: x.end(), k: q.K, probes: x.probesFor(q), portable: q.Variant != ""}

@@ -103,6 +103,14 @@ def test_short_and_empty_lists_still_fill_every_place(device):
     assert_best(index.search(q, 10, allow=[3001, 4, 5]), q, x[[4, 5, 3001]], "l2", [4, 5, 3001])
 
 
+def test_many_queries_are_searched_again_in_pieces(device):
+    x, q = whole(200, 2), whole(9, 2, 1)
+    index, q = ivf(x, device, metric="l2", lists=4, probes=1), np.tile(q, (333, 1))
+    scores, ids = index.search(q, 2048)  # more than the 64 MiB of results that are redone at once
+    assert_best((scores[:9], ids[:9]), q[:9], x, "l2")
+    assert all((each.reshape(333, 9, -1) == each[:9]).all() for each in (scores, ids))
+
+
 def test_allow_does_not_cost_recall(device):
     index, q = ivf(normal(8000, 12), device, lists=128, probes=4), normal(200, 12, 1)
     plain = index.recall(q, 10)
