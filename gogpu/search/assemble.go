@@ -7,17 +7,20 @@ import (
 	"gogpu/gogpu/dispatch"
 	"gogpu/gogpu/fault"
 	"gogpu/gogpu/search/scan"
+	"gogpu/gogpu/tensor"
 )
 
 // Parts are the contents of an index that was built elsewhere.
 type Parts struct {
 	Vectors, IDs *dispatch.Operand
-	// Centroids are those of a trained IVFFlat index. Its vectors come one list after another, and Counts has their lengths.
+	// Centroids are those of a trained IVFFlat index. With Counts, its vectors come one list after another, and those are
+	// the lengths. Without, they have yet to be sorted into lists.
 	Centroids *dispatch.Operand
 	Counts    []int64
 }
 
-// Assemble returns an index of parts. It keeps their centroids however it grows.
+// Assemble returns an index of parts. It keeps their centroids however it grows. If it must make the lists, it trains on
+// those centroids, which fits them to its metric.
 func Assemble(ctx context.Context, op string, o Options, devices []int, p Parts) (*Index, error) {
 	x, err := newIndex(op, o, devices)
 	if err != nil {
@@ -41,9 +44,14 @@ func Assemble(ctx context.Context, op string, o Options, devices []int, p Parts)
 				return err
 			}
 		}
-		return x.fill(t, c, p.Counts, func(rows block) error { return t.ingest(rows, p.Vectors, 0) })
+		err = x.fill(t, c, p.Counts, func(rows block) error { return t.ingest(rows, p.Vectors, 0) })
+		if err != nil || p.Centroids == nil || x.trained() {
+			return err
+		}
+		return x.train(t, []tensor.Tensor{t.view(c.centroids, c.centroids.capacity)}, batch{})
 	})
 	if err != nil {
+		x.Close()
 		return nil, err
 	}
 	return x, nil
@@ -60,7 +68,7 @@ func (x *Index) checkParts(op string, p Parts) error {
 		}
 		lists = p.Centroids.Shape[0]
 	}
-	if lists != int64(len(p.Counts)) || lists > x.options.Lists || p.IDs != nil && p.IDs.Len() != p.Vectors.Shape[0] {
+	if len(p.Counts) > 0 && lists != int64(len(p.Counts)) || lists > x.options.Lists || p.IDs != nil && p.IDs.Len() != p.Vectors.Shape[0] {
 		return fault.Value.Errorf("%s: expected an id for each vector, and a centroid for each list", op)
 	}
 	return checkIDs(op, p.IDs)

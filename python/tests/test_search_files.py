@@ -144,6 +144,19 @@ def test_from_faiss_gives_faisss_results(device, faiss, recipe, metric, tmp_path
         load(tmp_path / "faiss")
 
 
+@pytest.mark.parametrize(("quantizer", "metric"), [("IP", "L2"), ("L2", "INNER_PRODUCT")])
+def test_from_faiss_with_a_quantizer_of_another_metric(device, faiss, quantizer, metric):
+    x, q, ids = clustered(3000), clustered(100, seed=1), np.arange(3000)[::-1] * 7
+    theirs = faiss.IndexIVFFlat(getattr(faiss, f"IndexFlat{quantizer}")(24), 24, 16, getattr(faiss, f"METRIC_{metric}"))
+    theirs.train(x)
+    assert Index.from_faiss(theirs, devices=device).lists == 16
+    theirs.add_with_ids(x, ids)
+    theirs.nprobe = 16
+    index = Index.from_faiss(faiss.extract_index_ivf(theirs), devices=device)
+    assert_agrees(index, theirs, q, 20)
+    assert index.recall(q, 20, probes=3) > 0.9
+
+
 def test_cosine_is_faisss_inner_product_of_unit_vectors(device, faiss):
     x, q, theirs = normal(3000, 24), normal(100, 24, 1), faiss.IndexFlatIP(24)
     index = filled(x, device)

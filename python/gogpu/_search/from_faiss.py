@@ -12,7 +12,7 @@ OP = "Index.from_faiss"
 
 
 class Parts(NamedTuple):
-    """An IVF index's vectors come one list after another. The arrays may be views of FAISS's memory."""
+    """With `counts`, the vectors come one list after another. The arrays may be views of FAISS's memory."""
 
     kind: str
     metric: str
@@ -51,8 +51,8 @@ def read(index: Any) -> Parts:
 
 
 def _typed(faiss: Any, index: Any) -> Any:
-    """An index that another one holds comes as FAISS's base class."""
-    return faiss.downcast_index(index) if type(index) is faiss.Index else index
+    """An index that another one holds, or that extract_index_ivf found, comes as a base class."""
+    return faiss.downcast_index(index) if type(index) in (faiss.Index, faiss.IndexIVF) else index
 
 
 def _floats(faiss: Any, flat: Any) -> NDArray[np.float32]:
@@ -75,8 +75,7 @@ def _read_lists(faiss: Any, ivf: Any, metric: str) -> Parts:
         ivf.invlists.release_codes(number, codes)
         ivf.invlists.release_ids(number, own)
         first += count
-    if ivf.quantizer.metric_type != ivf.metric_type and ivf.is_trained:
-        # Its lists are then not those that a query's best centroids stand for.
-        raise ValueError(f"{OP}: expected the quantizer to have the index's metric, {metric}")
+    if ivf.quantizer.metric_type != ivf.metric_type:
+        counts = ()  # its lists are not those that a query's best centroids stand for
     centroids = ivf.quantizer.reconstruct_n(0, ivf.nlist) if ivf.is_trained else None
     return Parts("ivf_flat", metric, vectors, ids, centroids, counts, ivf.nlist, max(1, ivf.nprobe))

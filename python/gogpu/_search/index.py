@@ -61,7 +61,8 @@ class Index:
     def from_faiss(cls, index: Any, *, dtype: Any = "float32", devices: Any = None) -> Index:
         """A copy of a FAISS IndexFlat or IndexIVFFlat, alone or in an IndexIDMap, under inner product or L2.
 
-        It keeps the ids, and an IVF index's centroids, lists and `nprobe`.
+        It keeps the ids, and an IVF index's centroids, lists and `nprobe`. If its quantizer has another metric, the
+        lists are made afresh.
         """
         op, p = from_faiss.OP, from_faiss.read(index)
         chosen = options(op, p.kind, p.metric, dtype, p.vectors.shape[1], p.lists, p.probes)
