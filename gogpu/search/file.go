@@ -1,11 +1,13 @@
 package search
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"encoding/json"
 	"hash/crc32"
 	"io"
+	"path/filepath"
 
 	"gogpu/gogpu/device/cuda"
 	"gogpu/gogpu/dispatch"
@@ -57,7 +59,8 @@ func (x *Index) Save(ctx context.Context, path string) error {
 		return err
 	}
 	return x.write(t, func() error {
-		if err := store.Stream(path, func(file io.Writer) error { return x.writeTo(t, file) }); err != nil {
+		file, _ := filepath.EvalSymlinks(path) // replacing a link would leave its file out of date
+		if err := store.Stream(cmp.Or(file, path), func(w io.Writer) error { return x.writeTo(t, w) }); err != nil {
 			return fault.KindOf(err).Errorf("%s: cannot write %q: %w", op, path, store.Cause(err))
 		}
 		return nil

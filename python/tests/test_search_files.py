@@ -92,6 +92,13 @@ def test_paths_that_are_not_files(tmp_path):
     assert os.listdir(tmp_path) == ["pipe"]
 
 
+def test_a_save_through_a_link_replaces_its_file(tmp_path):
+    Index(4, devices="cpu").save(tmp_path / "index")
+    (tmp_path / "link").symlink_to("index")
+    filled(whole(3, 4), "cpu").save(tmp_path / "link")
+    assert ((tmp_path / "link").is_symlink(), len(load(tmp_path / "index"))) == (True, 3)
+
+
 def test_a_save_that_runs_out_of_room_keeps_the_old_file(tmp_path):
     filled(whole(3, 4), "cpu").save(tmp_path / "index")
     run(f"""
