@@ -5,53 +5,41 @@ import (
 	"context"
 	"encoding/hex"
 	"slices"
-	"sync"
 	"time"
 
 	"gogpu/gogpu/dispatch"
 	"gogpu/gogpu/search"
 )
 
-// indexHolder is a handle's index, which a job may still be making when the handle is released.
-type indexHolder struct {
-	making sync.WaitGroup
-	index  *search.Index
-}
+// heldIndex closes without waiting long for a job that was interrupted and has yet to stop: the collector must not hang.
+type heldIndex struct{ *search.Index }
 
-func keepIndex(build func(context.Context) (*search.Index, error)) (Handle, Pending) {
-	holder := &indexHolder{}
-	holder.making.Add(1)
-	h := keep(holder, func() {
-		closed := make(chan struct{})
-		go func() {
-			defer close(closed)
-			if holder.making.Wait(); holder.index != nil {
-				holder.index.Close()
-			}
-		}()
-		briefly(closed)
-	})
-	return h, job(func(ctx context.Context) (err error) {
-		defer holder.making.Done()
-		holder.index, err = build(ctx)
-		return err
-	})
-}
-
-// briefly waits, but not for a job that was interrupted and has yet to stop: the collector must not hang.
-func briefly(done <-chan struct{}) {
+func (x heldIndex) Close() {
+	closed := make(chan struct{})
+	go func() {
+		defer close(closed)
+		x.Index.Close()
+	}()
 	select {
-	case <-done:
+	case <-closed:
 	case <-time.After(100 * time.Millisecond):
 	}
 }
 
+func keepIndex(build func(context.Context) (*search.Index, error)) (Handle, Pending) {
+	slot := &closing[heldIndex]{}
+	return keep(slot, slot.release), job(func(ctx context.Context) error {
+		x, err := build(ctx)
+		return slot.fill(heldIndex{x}, err)
+	})
+}
+
 func indexOf(h Handle) (*search.Index, error) {
-	holder, err := lookUp[*indexHolder](h)
+	slot, err := lookUp[*closing[heldIndex]](h)
 	if err != nil {
 		return nil, err
 	}
-	return holder.index, nil
+	return slot.object.Index, nil
 }
 
 // indexAnd returns an index and the arrays of a call on it, ready for a job.
