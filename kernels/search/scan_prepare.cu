@@ -54,12 +54,16 @@ extern "C" __global__ void __launch_bounds__(THREADS)
   if (threadIdx.x > 0) return;
 
   constexpr float UNDERFLOW = 1e-32f;  // more than all the products that are too small for float32
-  const float error = 1.01f * sqrtf(lost) + float(p.sum_error) * length;
+  // Tensor cores align products by their factors' exponents, so a subnormal factor costs the sum as many digits as the
+  // least normal one, 2^LEAST, would. `faint` is what a row's can cost, in units of 2^(unit + LEAST).
+  constexpr int LEAST = STORED == FLOAT16 ? -14 : -126;
+  const float faint = float(p.sum_error) * length, margin = UNDERFLOW + scalbnf(2 * faint, unit + LEAST);
+  const float error = 1.01f * sqrtf(lost) + faint + scalbnf(float(p.sum_error), LEAST - boost - unit);
   Query q{};
   if (peak == infinity || (p.metric != COSINE && norm > MAX_NORM)) q.kind = Query::REFUSED, p.verdicts[query] = peak == infinity ? NOT_FINITE : TOO_LONG;
-  else if (p.metric == L2) q = {scalbnf(1, boost), scalbnf(2, -boost), UNDERFLOW - (1 - float(p.l2_error)) * norm};
+  else if (p.metric == L2) q = {scalbnf(1, boost), scalbnf(2, -boost), margin - (1 - float(p.l2_error)) * norm};
   else if (peak == 0) q.kind = Query::ALL_TIED;
-  else if (p.metric == COSINE) q = {0, scalbnf(1 / length, -boost - unit), error / length};
-  else q = {scalbnf(error, boost + unit), scalbnf(1, -boost), UNDERFLOW};
+  else if (p.metric == COSINE) q = {scalbnf(faint, boost + unit + LEAST), scalbnf(1 / length, -boost - unit), error / length};
+  else q = {scalbnf(error, boost + unit), scalbnf(1, -boost), margin};
   p.queries[query] = q;
 }

@@ -55,6 +55,12 @@ struct RowFacts {
   }
 };
 
+// A row's value for a query. Only float16 has subnormals that are large enough to matter under cosine.
+__device__ inline float value_of(float product, float weight, float term) {
+  if (!BY_COSINE) return fmaf(weight, term, product);
+  return (STORED == FLOAT16 ? product + weight : product) * term;
+}
+
 // The two largest of some values. The first has its place in its low bits.
 __device__ inline Summary two_largest(const float (&values)[SIDE]) {
   Summary top{};

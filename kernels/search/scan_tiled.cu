@@ -149,8 +149,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, STORED == FLOAT32 ? STAGES
       if (const int query = threadIdx.x / 4, lane = threadIdx.x % 4; query < BATCH) {
         const Seat seat = seat_of(p, tile, batch + query);
         write_summaries(p, tile, seat, lane, [&](int i) {
-          const float term = terms[row_in_tile(lane, i)], product = ((float*)shared)[query * PRODUCT_PITCH + row_in_tile(lane, i)];
-          return BY_COSINE ? product * term : fmaf(seat.weight, term, product);
+          return value_of(((float*)shared)[query * PRODUCT_PITCH + row_in_tile(lane, i)], seat.weight, terms[row_in_tile(lane, i)]);
         });
       }
       __syncthreads();

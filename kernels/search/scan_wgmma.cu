@@ -93,8 +93,7 @@ __device__ inline void consume(const Problem& p, char* shared, Ring ring, int wa
 #pragma unroll
     for (int i = 0; i < TILE_ROWS / 2; i++) {
       const float2 pair = terms[i / 4 * 4 + lane % 4];
-      const float term = i % 2 ? pair.y : pair.x;
-      sums[i] = BY_COSINE ? sums[i] * term : fmaf(seats[i / 2 % 2].weight, term, sums[i]);
+      sums[i] = value_of(sums[i], seats[i / 2 % 2].weight, i % 2 ? pair.y : pair.x);
     }
 #pragma unroll
     for (int half = 0; half < 2; half++)

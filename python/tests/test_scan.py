@@ -113,14 +113,30 @@ def test_crowded_queries_among_ordinary_ones(options):
         index.search(queries[:count], 1, torch.arange(60_000, device="cuda") > 99)
 
 
+def check_bounds(rows, queries, metric, dtype, variant):
+    """With k as large as the index, no bound decides anything."""
+    index = gogpu.search.Index(rows.shape[1], metric=metric, dtype=dtype)
+    index.add(rows)
+    few, every = (index.search(queries, k, variant=variant) for k in (20, len(rows)))
+    assert all(torch.equal(a, b[:, :20]) for a, b in zip(few, every, strict=True))
+
+
 @pytest.mark.parametrize(("metric", "dtype", "variant"), [*MIXED, ("ip", "float16", None)])
 def test_bounds_hold_where_long_sums_drift(metric, dtype, variant):
-    """Positive terms make the rounding errors add up. With k as large as the index, no bound decides anything."""
+    """Positive terms make the rounding errors add up."""
     rows = (1.5 + normal(2000, 4099) / 300).to(getattr(torch, dtype))
-    index = gogpu.search.Index(4099, metric=metric, dtype=dtype)
-    index.add(rows)
-    few, every = (index.search(rows[:3], k, variant=variant) for k in (20, 2000))
-    assert all(torch.equal(a, b[:, :20]) for a, b in zip(few, every, strict=True))
+    check_bounds(rows, rows[:3], metric, dtype, variant)
+
+
+@pytest.mark.parametrize("variant", [None, "portable"])
+@pytest.mark.parametrize("metric", ["cosine", "ip"])
+def test_bounds_hold_for_subnormal_rows(metric, variant):
+    """The first product is tiny, but its exponents are large enough to cost the other products their digits."""
+    rows = (normal(2000, 16).argsort(1) % 4).double()
+    rows = torch.cat([torch.ones_like(rows[:, :1]), rows], 1) * 2**-24
+    queries = normal(9, 17, seed=1).sigmoid().half() / 4
+    queries[:, 0] = 2**14
+    check_bounds(rows, queries, metric, "float16", variant)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -150,6 +166,13 @@ def test_allow_is_applied_during_the_scan(dtype, variant):
     index = Checked(normal(20_011, 40), "cosine", dtype)
     for count in (3, 200, 19_000):
         index.search(normal(5, 40, seed=1), 4, shuffled(20_011) < count, variant=variant)
+
+
+@pytest.mark.parametrize(("metric", "dtype", "variant"), MIXED)
+def test_lengths_from_the_least_to_the_greatest(metric, dtype, variant):
+    least, greatest = (-6, 4) if dtype == "float16" else (-14, 17)
+    index = Checked(normal(5000, 72) * torch.logspace(least, greatest, 5000, device="cuda")[:, None], metric, dtype)
+    index.search(normal(33, 72, seed=1) * torch.logspace(-15, 17, 33, device="cuda")[:, None], 4, variant=variant)
 
 
 def test_a_batch_larger_than_one_pass_names_its_bad_row():
@@ -194,7 +217,8 @@ def every_kernel():
         index.search(rows[:3], 600, probes=5, variant=variant)
         index.search(rows[:3], 3, probes=2, variant=variant)
         if dtype == "float16" and not variant:
-            index.search(rows[:135], 3, probes=5)
+            for count in (135, 600):  # the last kernel has a version for each
+                index.search(rows[:count], 3, probes=5)
     crowd = gogpu.search.Index(3, metric="l2", dtype="float16")
     crowd.add(np.ones((5001, 3), np.float32))
     crowd.search(rows[:1, :3], 3)
