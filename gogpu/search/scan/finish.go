@@ -43,7 +43,7 @@ func (p *pass) finish(t *dispatch.Target, queries, parts, patience int64, chosen
 
 // spread finishes crowded queries, whose numbers are int32 at `chosen`, with the whole GPU.
 func (p *pass) spread(t *dispatch.Target, queries int64, chosen uintptr, to results) error {
-	parts := min(spreadBlocks(t)/queries, p.tiles)
+	parts := min(spreadBlocks(t.GPU.SMCount)/queries, p.tiles)
 	places := queries * parts * p.k
 	room, release, err := t.Scratch(places * 12)
 	if err != nil {
@@ -59,5 +59,11 @@ func (p *pass) spread(t *dispatch.Target, queries int64, chosen uintptr, to resu
 	})
 }
 
-// spreadBlocks is the number of blocks that fill the GPU, and so the most queries that spread takes.
-func spreadBlocks(t *dispatch.Target) int64 { return 4 * int64(t.GPU.SMCount) }
+// spreadBlocks is the number of blocks that fill a GPU.
+func spreadBlocks(sms int) int64 { return 4 * int64(sms) }
+
+// spreadQueries is the most queries that spread takes. Each may read every row, and a launch cannot be interrupted.
+func (p *pass) spreadQueries(sms int) int64 {
+	const mostBytes, leastPitch = 1 << 39, 512 // a short row takes as long as one of that size
+	return max(1, min(spreadBlocks(sms), mostBytes/(p.reach()*max(p.pitch, leastPitch))))
+}

@@ -55,6 +55,9 @@ func (p *pass) setGroup(side int, rows int64) {
 	p.side, p.group = side, int64(side*side)
 }
 
+// reach is at least the number of rows that a query scans, and never 0.
+func (p *pass) reach() int64 { return max(1, p.tiles) * tileRows }
+
 func (p *pass) exactBytes() int64 { return p.pitch / p.dtype.Size() * 4 }
 
 // summaryBytes is for each query.

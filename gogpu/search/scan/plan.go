@@ -67,8 +67,9 @@ func (p *plan) counters() int64 {
 // batch is the number of queries to search at a time.
 func (p *plan) batch() int64 {
 	// A batch cannot be interrupted, so its work is limited too.
-	const workspace, mostQueries, wholeTiles = 768 << 20, 16384, 256
-	count := min(p.Count, mostQueries)
+	const workspace, mostQueries, mostProducts, wholeTiles = 768 << 20, 16384, 1 << 42, 256
+	affordable := mostProducts / (p.rows.reach() * p.rows.dim)
+	count := min(p.Count, mostQueries, max(wholeTiles, affordable-affordable%wholeTiles))
 	for bytes := p.layOut(0, count); bytes > workspace && count > 1; bytes = p.layOut(0, count) {
 		if count = max(1, count*workspace/bytes); count > wholeTiles {
 			count -= count % wholeTiles

@@ -14,6 +14,18 @@ func TestReachCountsTheLongestListsFirst(t *testing.T) {
 	}
 }
 
+func TestWorkComesInStepsThatCanBeInterrupted(t *testing.T) {
+	for _, c := range []struct{ rows, dim, batch, crowded int64 }{
+		{0, 8, 16384, 528}, {1e6, 768, 5632, 357}, {1e7, 768, 512, 35}, {2e6, 8192, 256, 16}, {MaxRows, 8, 2, 1},
+	} {
+		s := Search{Rows: Rows{DType: types[1], Dim: c.dim, Count: c.rows}, QueryType: types[1], Count: 1e6, K: 100}
+		p := s.plan(90)
+		if batch, crowded := p.batch(), p.rows.spreadQueries(132); batch != c.batch || crowded != c.crowded {
+			t.Errorf("%+v: got steps of %d queries, and of %d crowded ones", c, batch, crowded)
+		}
+	}
+}
+
 // anySize draws every magnitude, and the limit itself.
 func anySize(t *rapid.T, name string, limit int64) int64 {
 	return max(1, limit>>rapid.IntRange(0, 31).Draw(t, name))

@@ -62,8 +62,9 @@ func (p *plan) searchBatch(ctx context.Context, t *dispatch.Target, first, count
 			chosen = append(chosen, int32(i))
 		}
 	}
-	for done, all := int64(0), int64(len(chosen)); done < all; done += spreadBlocks(t) {
-		queued := p.rows.spread(t, min(all-done, spreadBlocks(t)), p.chosen+uintptr(4*done), p.resultsFrom(first))
+	step := p.rows.spreadQueries(t.GPU.SMCount)
+	for done, all := int64(0), int64(len(chosen)); done < all; done += step {
+		queued := p.rows.spread(t, min(all-done, step), p.chosen+uintptr(4*done), p.resultsFrom(first))
 		if err := cmp.Or(wait(queued), ctx.Err()); err != nil {
 			return err
 		}
