@@ -1,10 +1,10 @@
-// weight[level] * (d(child, parent) - ln(1 + level difference))^2 for each row, and with `slopes`, what its gradient needs.
+// weight[level] * (d(child, parent) - ln(1 + |level difference|))^2 for each row, and with `slopes`, what its gradient needs.
 //
 // With `order`, siblings are taken one after another, so that their parent comes from memory only once.
 #include "geometry/lorentz.cuh"
 
 // The verdict's position is REASONS * row + reason, as in gogpu/graph/geometry/penalty.go.
-enum { BAD_PARENT, BAD_LEVEL, ABOVE_PARENT, BAD_WEIGHT, BAD_POINT, REASONS };
+enum { BAD_PARENT, BAD_LEVEL, BAD_WEIGHT, BAD_POINT, REASONS };
 
 struct Weights {
   const void* values;
@@ -36,9 +36,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
   if (level < 0 || level >= weights.count) {
     refuse(verdict, (long long)REASONS * row + BAD_LEVEL);
   } else if (parent >= 0) {
-    const long long above = levels[parent];
-    weight = weights[level], error = pair.distance - log1p(double(level - above));
-    if (level < above) refuse(verdict, (long long)REASONS * row + ABOVE_PARENT);
+    weight = weights[level], error = pair.distance - log1p(fabs(double(level - levels[parent])));
     if (!isfinite(weight) || weight < 0) refuse(verdict, (long long)REASONS * row + BAD_WEIGHT);
     if (!pair.x_is_good) refuse(verdict, (long long)REASONS * row + BAD_POINT);
     if (!pair.y_is_good) refuse(verdict, (long long)REASONS * parent + BAD_POINT);

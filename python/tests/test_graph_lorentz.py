@@ -125,7 +125,7 @@ def test_overflow_is_an_error(device):
 
 
 def plain_penalties(coords, parents, levels):
-    misses = plain_distances(coords, coords[parents]) - np.log1p(np.maximum(levels - levels[parents], 0))
+    misses = plain_distances(coords, coords[parents]) - np.log1p(np.abs(levels - levels[parents]))
     return np.where(parents < 0, 0, misses**2)
 
 
@@ -141,6 +141,15 @@ def test_penalties(device, dtype, rows, width):
     narrow = parents.astype(np.int32), levels.astype(np.int32)
     found, _ = graph.ontology_penalty(coords, *narrow, level_weights=weights, gradient=True, device=device)
     assert_near(found, expected * weights[levels], dtype, 1e-14)
+
+
+def test_levels_may_count_from_the_leaves(device):
+    coords, (parents, depths) = scattered(90, 4), forest(90)
+    heights, weights = depths.max() - depths, np.linspace(1, 2, depths.max() + 1)
+    down = graph.ontology_penalty(coords, parents, depths, level_weights=weights, gradient=True, device=device)
+    up = graph.ontology_penalty(coords, parents, heights, level_weights=weights[::-1], gradient=True, device=device)
+    assert_near(up[0], plain_penalties(coords, parents, depths) * weights[depths], "float64", 1e-14)
+    assert_near(up[1], down[1], "float64", 1e-12)
 
 
 def test_the_gradient_matches_differences(device):
@@ -178,7 +187,6 @@ def test_bad_trees_are_named(device, gradient):
         ("parents", 3, 2**32, r"parents\[3\] .* got 4294967296"),
         ("levels", 0, -1, r"levels\[0\] to be from 0 to 2, the last level in level_weights, got -1"),
         ("levels", 3, 2**40, r"levels\[3\] to be from 0 to 2"),
-        ("levels", 3, 0, r"levels\[3\] to be at least 1, the level of its parent 1, got 0"),
         ("level_weights", 2, np.nan, r"level_weights\[2\] to be finite and not negative, got nan"),
         ("level_weights", 1, -1, r"level_weights\[1\] to be finite and not negative, got -1"),
         ("coords", 0, np.nan, r"coords\[0\] to be finite"),

@@ -22,7 +22,6 @@ type Ontology struct {
 const (
 	badParent = iota
 	badLevel
-	aboveParent
 	badWeight
 	badCoords
 	reasons
@@ -38,7 +37,7 @@ type penalty struct {
 	penaltySpare
 }
 
-// PlanPenalty plans out[i] = weight × (d(i, parent) − ln(1 + level difference))². If gradient is not nil, it gets that of
+// PlanPenalty plans out[i] = weight × (d(i, parent) − ln(1 + |level difference|))². If gradient is not nil, it gets that of
 // Σ grad[i] × out[i] by the coordinates, and a nil grad stands for ones.
 func PlanPenalty(r dispatch.Request, o Ontology, out, grad, gradient *dispatch.Operand) (_ *dispatch.Call, err error) {
 	const op = "ontology_penalty"
@@ -83,13 +82,6 @@ func (p *penalty) explain(ctx context.Context, position int64) error {
 			return p.expected(ctx, p.Levels, row, "0 or more")
 		}
 		return p.expected(ctx, p.Levels, row, fmt.Sprintf("from 0 to %d, the last level in %s", p.levels-1, p.Weights.Name))
-	case aboveParent:
-		parent, err := p.integer(ctx, p.Parents, row)
-		if err != nil {
-			return err
-		}
-		above, err := p.integer(ctx, p.Levels, parent)
-		return cmp.Or(err, p.expected(ctx, p.Levels, row, fmt.Sprintf("at least %d, the level of its parent %d", above, parent)))
 	case badWeight:
 		level, err := p.integer(ctx, p.Levels, row)
 		return cmp.Or(err, p.expected(ctx, p.Weights, level, "finite and not negative"))

@@ -38,13 +38,12 @@ func (p *penalty) one(row int64, x, y []float64) (float64, slope) {
 	if !good(parent >= -1 && parent < p.rows, row, badParent) || !good(level >= 0 && level < p.levels, row, badLevel) || parent < 0 {
 		return 0, slope{}
 	}
-	above, weight := integerAt(p.Levels, parent), floatAt(p.Weights, level)
+	gap, weight := level-integerAt(p.Levels, parent), floatAt(p.Weights, level)
 	m := measure(loadRow(x, p.Coords, row), loadRow(y, p.Coords, parent))
-	good(level >= above, row, aboveParent)
 	good(weight >= 0 && weight <= math.MaxFloat64, row, badWeight)
 	good(m.xIsGood, row, badCoords)
 	good(m.yIsGood, parent, badCoords)
-	miss := m.distance - math.Log1p(float64(level-above))
+	miss := m.distance - math.Log1p(math.Abs(float64(gap)))
 	return weight * miss * miss, m.slope(2 * weight * miss * floatAt(p.grad, row))
 }
 

@@ -140,9 +140,9 @@ def ontology_penalty(
     device: Any = None,
     stream: Any = None,
 ) -> Any:
-    """(d(child, parent) − ln(1 + level difference))² for each row of `coords`, and 0 for roots, whose parent is -1.
+    """(d(child, parent) − ln(1 + |level difference|))² for each row of `coords`, and 0 for roots, whose parent is -1.
 
-    `coords` are points as for `lorentz_distance`. Levels start at 0, and no child's is less than its parent's.
+    `coords` are points as for `lorentz_distance`. Levels are 0 or more, counted from the roots or from the leaves.
     `level_weights[l]` scales the penalties of the rows at level l. With `gradient=True` the result is a pair: the
     penalties, and the gradient of their sum by `coords`, whose time column is 0.
     """

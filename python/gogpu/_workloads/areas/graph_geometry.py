@@ -39,7 +39,7 @@ def _plain_penalty(coords: Any, parents: Any, levels: Any) -> Any:
     above = parents.clamp(min=0)
     products = coords * coords[above]
     distances = (2 * coords[:, 0] * coords[above, 0] - products.sum(1)).clamp(min=1).acosh()
-    return (distances - (levels - levels[above]).to(coords.dtype).log1p()).square().where(parents >= 0, 0)
+    return (distances - (levels - levels[above]).abs().to(coords.dtype).log1p()).square().where(parents >= 0, 0)
 
 
 def _penalty(context: Context) -> Times:
