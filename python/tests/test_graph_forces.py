@@ -122,6 +122,10 @@ def test_nothing_to_do(device, shape):
     assert graph.semantic_forces(*problem(*shape), device=device).shape == shape[:2]
 
 
+def test_empty_lists_of_neighbours(device):
+    assert_same(graph.semantic_forces([[1], [2]], [[], []], [[], []], device=device), np.zeros((2, 1)))
+
+
 @pytest.mark.parametrize("width", [0, 3, 300])
 def test_the_first_bad_value_is_named(device, width):
     for bad in (-2, 90, 2**32 + 1, -(2**63)):
@@ -139,6 +143,7 @@ def test_the_first_bad_value_is_named(device, width):
 def test_bad_arguments():
     e, n, s = problem(6, 4, 3)
     for args, options, kind, words in [
+        ((None, n, s), {}, TypeError, "an array for embeddings"),
         ((e[0], n, s), {}, ValueError, "embeddings to be a matrix"),
         ((e.astype(int), n, s), {}, TypeError, "float16, bfloat16, float32 or float64, got int64"),
         ((e, n[1:], s[1:]), {}, ValueError, r"neighbors to have shape \(6, k\)"),

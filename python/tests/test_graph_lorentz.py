@@ -57,6 +57,14 @@ def test_shapes(device, dtype):
     assert_near(graph.lorentz_distance(x[0, 0], y[0, 0], device=device), plain_distances(x, y)[0, 0], dtype)
 
 
+def test_a_list_does_not_decide_the_kind(device):
+    points = gogpu.asarray(lift([[0.75], [0]], "float32"), device)
+    for pair in (([1, 0], points), (points, [1, 0])):
+        found = graph.lorentz_distance(*pair, device=device)
+        assert isinstance(found, gogpu.Array)
+        assert_near(found.numpy(), [np.log(2), 0], "float32")
+
+
 def test_it_is_a_metric(device):
     point = st.lists(st.floats(-1e6, 1e6), min_size=3, max_size=3)
 
@@ -206,6 +214,8 @@ def test_bad_arguments():
         (lambda: graph.lorentz_distance(x, x[1:]), ValueError, r"one shape, or .* got \(4, 3\) and \(3, 3\)"),
         (lambda: graph.lorentz_distance(x, x.astype("float32")), TypeError, "y to be float64, got float32"),
         (lambda: graph.lorentz_distance(x.astype("float16"), x), TypeError, "x to be float32 or float64"),
+        (lambda: graph.lorentz_distance(x, None), TypeError, "an array for y, got None"),
+        (lambda: graph.ontology_penalty(None, *tree), TypeError, "an array for coords, got None"),
         (lambda: graph.lorentz_distance(x[:, :0], x[:, :0]), ValueError, "1 to 1048576 coordinates"),
         (lambda: graph.lorentz_distance(x, x, out=np.empty(3)), ValueError, r"out to have shape \(4,\)"),
         (lambda: graph.lorentz_distance(x[0], x[0], out=np.empty(1)), ValueError, r"out to have shape \(\)"),

@@ -24,7 +24,10 @@ def _run(call: Callable[..., int], first: Any, *rest: Any) -> None:
 
 
 def _integers(x: Any) -> Any:
-    return np.asarray(x, None if x else np.int64) if isinstance(x, _LISTS) else x
+    if not isinstance(x, _LISTS):
+        return x
+    x = np.asarray(x)
+    return x if x.size else x.astype(np.int64)  # NumPy makes floats of an empty list
 
 
 def _floats(x: Any, beside: Any = None) -> Any:
@@ -53,7 +56,7 @@ def semantic_forces(
     op, where = "semantic_forces", placement(device, stream)
     embeddings, thresholds = _floats(embeddings), (number(op, "attract", attract), number(op, "repel", repel))
     if out is None:
-        out = result_like(embeddings, op, where)
+        out = result_like(embeddings, op, where, shape_and_type(op, embeddings, "embeddings")[0])
     _run(
         core.semantic_forces,
         embeddings,
@@ -73,9 +76,11 @@ def lorentz_distance(x: Any, y: Any, *, out: Any = None, device: Any = None, str
     Both are float32 or float64, with coordinates along the last axis, time first. They have one shape, or one is a
     single point. A point is defined by its spatial coordinates: its time coordinate need only be finite.
     """
-    op, where, x, y = "lorentz_distance", placement(device, stream), _floats(x, y), _floats(y, x)
+    op, where, listed = "lorentz_distance", placement(device, stream), isinstance(x, _LISTS)
+    x, y = _floats(x, y), _floats(y, x)
     if out is None:
-        out = result_like(x, op, where, max(shape_and_type(op, x)[0], shape_and_type(op, y)[0], key=len)[:-1])
+        shape = max(shape_and_type(op, x)[0], shape_and_type(op, y, "y")[0], key=len)
+        out = result_like(y if listed else x, op, where, shape[:-1])
     _run(core.lorentz_distance, x, y, out, where)
     return out
 
@@ -123,7 +128,7 @@ def penalize(
     """The penalties of (coords, parents, levels, level_weights), and on request the gradient of Σ grad × penalty."""
     op, coords = "ontology_penalty", tree[0]
     if out is None:
-        out = result_like(coords, op, where, shape_and_type(op, coords)[0][:1])
+        out = result_like(coords, op, where, shape_and_type(op, coords, "coords")[0][:1])
     by_coords = result_like(coords, op, where) if gradient else None
     _run(core.ontology_penalty, *tree, grad, by_coords, out, where)
     return out, by_coords
