@@ -9,6 +9,7 @@ from typing import Any
 
 from gogpu._graph.geometry import ontology_penalty, semantic_forces, to_hyperboloid
 from gogpu._workloads.context import Context
+from gogpu._workloads.sparse import matrices
 from gogpu._workloads.timing import OURS, time_work
 from gogpu._workloads.workload import Goal, Times, Workload, require_right
 
@@ -27,12 +28,16 @@ def _forces(context: Context) -> Times:
     share = context.random(rows, count, seed=2)
     similarities = torch.where(share < 0.5, share * 0.58, 0.62 + share * 0.38)
 
-    # The peer is timed on the gathers alone: its weights are ready, and it leaves out each row's own term.
+    # The peers are timed on the gathers alone: their weights are ready, and they leave out each row's own term.
     m = (similarities - 0.8).clamp_(min=0) + 0.5 * (similarities - 0.3).clamp_(max=0)
     theirs = partial(torch.nn.functional.embedding_bag, neighbors, e, mode="sum", per_sample_weights=m)
     ours, expected = partial(semantic_forces, e, neighbors, similarities), theirs() - m.sum(1, keepdim=True) * e
     require_right(ours(out=torch.full_like(e, math.nan)), expected, atol=1e-5)
-    return time_work(context, {OURS: ours, _BAG: theirs}, _BAG, 2 * (e.nbytes + neighbors.nbytes))
+    owners = torch.arange(rows, device=e.device).repeat_interleave(count)
+    sparse = partial(torch.mm, matrices(torch, owners, neighbors.flatten(), m.flatten(), rows)["int32"], e)
+    require_right(sparse(), theirs(), atol=1e-4)
+    sides = {OURS: ours, _BAG: theirs, "cuSPARSE": sparse}
+    return time_work(context, sides, _BAG, 2 * (e.nbytes + neighbors.nbytes))
 
 
 def _plain_penalty(coords: Any, parents: Any, levels: Any) -> Any:
@@ -42,18 +47,23 @@ def _plain_penalty(coords: Any, parents: Any, levels: Any) -> Any:
     return (distances - (levels - levels[above]).abs().to(coords.dtype).log1p()).square().where(parents >= 0, 0)
 
 
-def _penalty(context: Context) -> Times:
-    torch, (rows, width) = context.torch(), _size(context)
-    coords = to_hyperboloid((context.random(rows, width) - 0.5) * (4 / math.sqrt(width)))
-    # A random recursive tree: each node's parent is drawn evenly from those before it. Then the rows are shuffled, so
-    # that no order helps the cache.
-    parents = (context.random(rows, seed=1).double() * torch.arange(rows, device=coords.device)).long()
-    levels, ancestors = (torch.arange(rows, device=coords.device) > 0).long(), parents
+def _tree(context: Context, rows: int, chain: bool) -> tuple[Any, Any]:
+    """Each node's parent is drawn evenly from those before it, or in a chain is the last of them. Then the rows are
+    shuffled, so that no order helps the cache."""
+    torch, draws = context.torch(), context.random(rows, seed=1).double()
+    nodes = torch.arange(rows, device=draws.device)
+    parents = (nodes - 1).clamp(min=0) if chain else (draws * nodes).long()
+    levels, ancestors = (nodes > 0).long(), parents
     for _ in range(rows.bit_length()):
         levels, ancestors = levels + levels[ancestors], ancestors[ancestors]
     node_at = context.random(rows, seed=2).argsort()
-    parents, levels = torch.where(node_at > 0, node_at.argsort()[parents[node_at]], -1), levels[node_at]
+    return torch.where(node_at > 0, node_at.argsort()[parents[node_at]], -1), levels[node_at]
 
+
+def _penalty(context: Context, chain: bool = False) -> Times:
+    torch, (rows, width) = context.torch(), _size(context)
+    coords = to_hyperboloid((context.random(rows, width) - 0.5) * (4 / math.sqrt(width)))
+    parents, levels = _tree(context, rows, chain)
     ours, eager = partial(ontology_penalty, coords, parents, levels), partial(_plain_penalty, coords, parents, levels)
     expected = _plain_penalty(coords.double(), parents, levels)
     require_right(ours(out=coords.new_full((rows,), math.nan)), expected, rtol=1e-6, atol=1e-6)
@@ -66,3 +76,4 @@ def _penalty(context: Context) -> Times:
 def workloads() -> Iterator[Workload]:
     yield Workload("semantic_forces.1Mx768", _GROUP, _BAG, _forces, Goal("speed", 1.9), Goal("speed", 2.3))
     yield Workload("ontology_penalty.1Mx769", _GROUP, _COMPILED, _penalty, Goal("speed", 0.95), Goal("speed", 1.05))
+    yield Workload("ontology_penalty.1Mx769.chain", _GROUP, _COMPILED, partial(_penalty, chain=True))
