@@ -1,4 +1,4 @@
-// The ladder: gather (this file), then waves (forces_sort.cu and forces_waves.cu).
+// The variant "gather". The other, "waves", is forces_sort.cu and forces_waves.cu.
 //
 // force[i] = sum over k of m(similarity[i, k]) * (e[neighbor[i, k]] - e[i]).
 //

@@ -46,6 +46,14 @@ def test_near_and_far_pairs_anywhere(device, dtype, dimensions):
         assert_near(graph.lorentz_distance(*pair, device=device), expected, dtype)
 
 
+def test_nearly_parallel_points_far_out(device):
+    rng = np.random.default_rng(0)
+    here = np.sinh(rng.uniform(25, 29, (60, 1))) * [1, 0, 0]
+    steps = 10 ** rng.uniform(-12, 0, (2, 60, 1))
+    x, y = lift(here), lift(here * (1 + steps[0]) + steps[1] * rng.normal(size=(60, 3)))
+    assert_near(graph.lorentz_distance(x, y, device=device), exact_distances(x, y), "float64", 1e-10)
+
+
 @both_types
 def test_shapes(device, dtype):
     for rows, width in ((0, 3), (1, 1), (131, 2), (77, 34), (5, 129), (33, 130), (19, 769), (3, 5000)):

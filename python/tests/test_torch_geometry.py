@@ -88,6 +88,18 @@ def test_a_tree_is_fitted(device):
     assert penalty(gt.to_hyperboloid(v).double(), parents, levels).max() < 1e-6
 
 
+def test_coordinates_are_fitted_in_place_by_a_plain_optimizer(device):
+    _, parents, levels = tree(device, 60, 2, torch.float32)
+    coords = gt.to_hyperboloid(tensors(device, (60, 5))[0].detach() / 100).requires_grad_()
+    times, optimizer = coords[:, 0].detach().clone(), torch.optim.SGD([coords], lr=0.02, momentum=0.8)
+    for _ in range(200):
+        optimizer.zero_grad()
+        gt.ontology_penalty(coords, parents, levels).sum().backward()
+        optimizer.step()
+    assert penalty(coords.double(), parents, levels).max() < 1e-4
+    assert coords[:, 0].equal(times)
+
+
 def test_it_compiles(device):
     def loss(v, parents, levels):
         points = gt.to_hyperboloid(v)

@@ -52,6 +52,7 @@ def semantic_forces(
 
     m(s) is s − attract above `attract`, −0.5 · (repel − s) below `repel`, and 0 between, where the neighbour's row is
     not read. A neighbour of -1 is skipped. Any other index out of range, or a similarity that is not finite, raises.
+    `variant` is "gather" or "waves", on a GPU.
     """
     op, where = "semantic_forces", placement(device, stream)
     embeddings, thresholds = _floats(embeddings), (number(op, "attract", attract), number(op, "repel", repel))
@@ -149,7 +150,7 @@ def ontology_penalty(
 
     `coords` are points as for `lorentz_distance`. Levels are 0 or more, counted from the roots or from the leaves.
     `level_weights[l]` scales the penalties of the rows at level l. With `gradient=True` the result is a pair: the
-    penalties, and the gradient of their sum by `coords`, whose time column is 0.
+    penalties, and the gradient of their sum by `coords`, whose time column is 0: a step leaves the stored times stale.
     """
     tree = _floats(coords), _integers(parents), _integers(levels), _floats(level_weights)
     results = penalize(tree, placement(device, stream), flag("ontology_penalty", "gradient", gradient), out)

@@ -96,7 +96,10 @@ def from_hyperboloid(x: Tensor, *, chart: str = "tangent") -> Tensor:
 def ontology_penalty(
     coords: Tensor, parents: Tensor, levels: Tensor, *, level_weights: Tensor | Sequence[float] | None = None
 ) -> Tensor:
-    """`gogpu.graph.ontology_penalty`, with the gradient of `coords`."""
+    """`gogpu.graph.ontology_penalty`, with the gradient of `coords`.
+
+    That is 0 for time, so an optimiser leaves the time column stale. Fitting the input of `to_hyperboloid` avoids this.
+    """
     require_tensors("ontology_penalty", coords=coords, parents=parents, levels=levels)
     weights = (
         None if level_weights is None else torch.as_tensor(level_weights, dtype=torch.float64, device=coords.device)
