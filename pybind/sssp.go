@@ -23,7 +23,7 @@ func TracePath(predecessors *Value, source, target int64) (Handle, Pending, erro
 		return 0, 0, err
 	}
 	detach(o)
-	h, pending := later(func(ctx context.Context) ([]int32, error) { return graph.PathIn(ctx, &o[0], source, target) })
+	h, pending := later(func(ctx context.Context) ([]int32, error) { return graph.Path(ctx, &o[0], source, target) })
 	return h, pending, nil
 }
 

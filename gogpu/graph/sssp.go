@@ -209,16 +209,3 @@ func (f *pathFinder) inColumns(ctx context.Context, sources []int32, out tensor.
 	}
 	return true, f.Move(ctx, &out, &columns)
 }
-
-// trees fills a row of predecessors for each row of distances. Among the edges that lie on shortest paths, a vertex
-// takes those that reach it in the fewest hops, and of those the one from the lowest vertex. The others get -1.
-func (f *pathFinder) trees(ctx context.Context, sources []int32, distances, predecessors uintptr) error {
-	c, err := f.graph.CSR(ctx, f.Target, f.direction)
-	if err != nil {
-		return err
-	}
-	if f.GPU == nil {
-		return treesOnHost(ctx, c, sources, distances, predecessors)
-	}
-	return f.treesOnGPU(ctx, c, sources, distances, predecessors)
-}

@@ -125,32 +125,3 @@ func dijkstra(ctx context.Context, c CSR, source int32, distances []float32, hea
 	}
 	return ctx.Err()
 }
-
-func treesOnHost(ctx context.Context, c CSR, sources []int32, distances, predecessors uintptr) error {
-	return cpu.For(ctx, cpu.Workers(), int64(len(sources)), func(_ int, i int64) error {
-		return growTree(ctx, c, sources[i], rowAt[float32](distances, c, i), rowAt[int32](predecessors, c, i))
-	})
-}
-
-// growTree searches breadth first, along the edges that lie on shortest paths.
-func growTree(ctx context.Context, c CSR, source int32, distances []float32, predecessors []int32) error {
-	offsets, targets, weights := c.Host()
-	for v := range predecessors {
-		predecessors[v] = -1
-	}
-	levels, queue := make([]int32, c.Nodes), append(make([]int32, 0, c.Nodes), source)
-	levels[source] = 1
-	for at := 0; at < len(queue) && (at%verticesPerPoll != 0 || ctx.Err() == nil); at++ {
-		u := queue[at]
-		for e, end := offsets[u], offsets[u+1]; e < end; e++ {
-			switch v, offer := targets[e], distances[u]+weightAt(weights, e); {
-			case offer != distances[v] || offer == unreached:
-			case levels[v] == 0:
-				levels[v], predecessors[v], queue = levels[u]+1, u, append(queue, v)
-			case levels[v] == levels[u]+1:
-				predecessors[v] = min(predecessors[v], u)
-			}
-		}
-	}
-	return ctx.Err()
-}

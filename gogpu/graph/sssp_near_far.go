@@ -9,16 +9,13 @@ import (
 	"gogpu/gogpu/dispatch"
 )
 
-var (
-	nearFarKernel = dispatch.Builtin[bool]{File: "graph/sssp_near_far.cu", Entry: "sssp_near_far", Defines: func(tight bool) []compile.Define {
-		var d dispatch.Defines
-		if tight {
-			d.Number("TIGHT", 1)
-		}
-		return d
-	}}
-	treeKernel = plainKernel("sssp_tree")
-)
+var nearFarKernel = dispatch.Builtin[bool]{File: "graph/sssp_near_far.cu", Entry: "sssp_near_far", Defines: func(tight bool) []compile.Define {
+	var d dispatch.Defines
+	if tight {
+		d.Number("TIGHT", 1)
+	}
+	return d
+}}
 
 const (
 	teamThreads = 1024 // in each block
@@ -93,52 +90,4 @@ func (f *pathFinder) runTeams(ctx context.Context, c CSR, sources []int32, dista
 	}
 	f.deep = f.deep || slices.ContainsFunc(teams, func(t searchTeam) bool { return -t.nextRound > deepRounds })
 	return err
-}
-
-type edgeRowsKey struct{ direction Direction }
-
-// edgeRows returns the row of each edge of a view on a GPU.
-func (g *Graph) edgeRows(ctx context.Context, t *dispatch.Target, d Direction) (uintptr, error) {
-	if !g.Directed {
-		d = Forward
-	}
-	return Cached(ctx, g, t, edgeRowsKey{d}, func(keep Keep) (uintptr, error) {
-		c, err := g.CSR(ctx, t, d)
-		if err != nil {
-			return 0, err
-		}
-		rows, err := keep(4 * c.Edges)
-		if err != nil {
-			return 0, err
-		}
-		return rows, expandOnGPU(t, c, arcs{rows: rows})
-	})
-}
-
-func (f *pathFinder) treesOnGPU(ctx context.Context, c CSR, sources []int32, distances, predecessors uintptr) error {
-	tails, err := f.graph.edgeRows(ctx, f.Target, f.direction)
-	if err != nil {
-		return err
-	}
-	hops, release, err := f.Scratch(4 * c.Nodes * int64(min(len(sources), maxLanes)))
-	if err != nil {
-		return err
-	}
-	defer release()
-	for batch := range slices.Chunk(sources, maxLanes) {
-		if err := f.nearFar(ctx, c, batch, distances, hops); err != nil {
-			return err
-		}
-		for stage, threads := range []int64{c.Nodes, max(c.Edges, 1)} {
-			config := dispatch.Flat(threads)
-			config.Grid[1] = int64(len(batch))
-			if err := treeKernel.Launch(f.Target, struct{}{}, config, int64(tails), int64(c.Targets), int64(c.Weights),
-				int64(distances), int64(hops), int64(predecessors), c.Nodes, c.Edges, int64(stage)); err != nil {
-				return err
-			}
-		}
-		step := uintptr(4 * c.Nodes * int64(len(batch)))
-		distances, predecessors = distances+step, predecessors+step
-	}
-	return nil
 }

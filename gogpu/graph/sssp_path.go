@@ -11,8 +11,8 @@ import (
 
 const pathOp = "path"
 
-// Path lists the vertices from source to target, both included, or none if the source's predecessors do not reach the target.
-func Path(predecessors []int32, source, target int64) ([]int32, error) {
+// tracePath lists the vertices from source to target, both included, or none if the source's predecessors do not reach the target.
+func tracePath(predecessors []int32, source, target int64) ([]int32, error) {
 	nodes := int64(len(predecessors))
 	for i, v := range []int64{source, target} {
 		if v < 0 || v >= nodes {
@@ -37,8 +37,8 @@ func Path(predecessors []int32, source, target int64) ([]int32, error) {
 	return path, nil
 }
 
-// PathIn is Path for an array on any device.
-func PathIn(ctx context.Context, predecessors *dispatch.Operand, source, target int64) (path []int32, err error) {
+// Path is tracePath for an array on any device.
+func Path(ctx context.Context, predecessors *dispatch.Operand, source, target int64) (path []int32, err error) {
 	if err := CheckVector(pathOp, predecessors, true); err != nil {
 		return nil, err
 	}
@@ -46,7 +46,7 @@ func PathIn(ctx context.Context, predecessors *dispatch.Operand, source, target 
 		return nil, fault.Type.Errorf("%s: expected predecessors to be int32, as sssp gives them, got %s", pathOp, predecessors.DType)
 	}
 	err = dispatch.OnHost(ctx, pathOp, predecessors, func(dense *tensor.Tensor) (err error) {
-		path, err = Path(tensor.Slice[int32](dense.Ptr, dense.Len()), source, target)
+		path, err = tracePath(tensor.Slice[int32](dense.Ptr, dense.Len()), source, target)
 		return err
 	})
 	return path, err

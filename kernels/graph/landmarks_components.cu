@@ -2,7 +2,7 @@
 
 enum Stage { START, JOIN, LABEL, LIST };
 
-// Parents only ever fall, and stay within the component, so racing shortcuts are harmless.
+// A parent is always a lower vertex of the same component, so racing shortcuts are harmless.
 __device__ int root_of(volatile int* parents, int vertex) {
   for (int parent = parents[vertex]; parent != vertex;) {
     const int above = parents[parent];
