@@ -7,8 +7,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from path_cases import SHAPES, WEIGHTS, assert_tree, case, chain, exact, in_float32, star
-from support import assert_same, late_fill, needs, only, public_data, rounds, run
-from test_process import INTERRUPT
+from support import INTERRUPT, assert_same, late_fill, needs, only, public_data, rounds, run
 
 import gogpu
 from gogpu import graph
@@ -48,7 +47,7 @@ def test_no_edges_and_no_sources(device, variant):
     distances, predecessors = graph.sssp(g, [2, 0], predecessors=True, variant=variant)
     assert distances.tolist() == [[INF, INF, 0], [0, INF, INF]]
     assert predecessors.tolist() == [[-1] * 3] * 2
-    assert graph.sssp(g, []).shape == (0, 3)
+    assert graph.sssp(g, []).shape == graph.sssp(g, np.array([])).shape == (0, 3)
     assert graph.sssp(from_triples([], device, num_nodes=1), [0, 0], variant=variant).tolist() == [[0], [0]]
     assert graph.sssp(from_triples([], device), []).shape == (0, 0)
 
@@ -101,6 +100,16 @@ def test_large_batches_on_shallow_and_deep_graphs(edges):
 def test_a_path_of_a_million_vertices(device):
     n = 1_000_000
     assert_same(graph.sssp(chain(n).graph(device), 0), np.arange(n, dtype=np.float32))
+
+
+def test_searches_that_end_far_apart(device):
+    """On a GPU, the kernel pauses and goes on after some of its teams have ended."""
+    n = 150_000
+    sources = np.array([n - 2, 0, n // 2])
+    hops = np.arange(n, dtype=np.float32) - sources[:, None].astype(np.float32)
+    distances, predecessors = graph.sssp(chain(n).graph(device), sources, predecessors=True)
+    assert_same(distances, np.where(hops >= 0, hops, np.float32(INF)))
+    assert_same(predecessors, np.where(hops > 0, np.arange(n) - 1, -1).astype(np.int32))
 
 
 def test_a_hub_with_a_million_edges(device):
@@ -159,6 +168,7 @@ def test_kinds_of_sources_and_results(device):
     g = edges.graph(device)
     expected = graph.sssp(g, [4, 2])
     assert_same(graph.sssp(g, np.uint8(4)), expected[0])
+    assert_same(graph.sssp(g, np.array([4, 2], object)), expected)
     assert_same(graph.sssp(g, np.array([2, 3, 4], np.int16)[::-2]), expected)
     on_device = graph.sssp(g, torch.tensor([4, 2], device=device), predecessors=True)
     assert [x.device.type for x in on_device] == [device] * 2
@@ -180,6 +190,8 @@ def test_kinds_of_sources_and_results(device):
         (1.0, {}, TypeError, "an integer for source, got 1.0"),
         (True, {}, TypeError, "an integer for source"),
         ("a", {}, TypeError, r"number for source, got 'a'; g\.index"),
+        (np.array(["a"]), {}, TypeError, r"number for source, got 'a'; g\.index"),
+        (np.zeros(2, ">i4"), {}, TypeError, "an array for source, got an array in the other byte order"),
         (np.zeros(2), {}, TypeError, "source to hold integers, got float64"),
         ([[0]], {}, ValueError, "a vertex or a vector"),
         (0, {"out": np.zeros(3)}, TypeError, "out to be float32"),

@@ -22,10 +22,11 @@ def vertex(op: str, name: str, value: Any) -> int:
 
 def vertices(op: str, name: str, value: Any) -> tuple[Any, tuple[int, ...]]:
     """A vertex, a sequence of them or an array, as an array and its shape."""
-    if not is_array(value):
+    # NumPy holds names as text or objects, and makes floats of an empty list.
+    if not is_array(value) or (isinstance(value, np.ndarray) and (value.dtype.kind in "OUT" or value.size == 0)):
         given = np.asarray(value, object)
         value = np.array([vertex(op, name, v) for v in given.flat], np.int64).reshape(given.shape)
-    return value, shape_and_type(op, value)[0]
+    return value, shape_and_type(op, value, name)[0]
 
 
 def sssp(
