@@ -50,6 +50,15 @@ def test_bounds_hold_where_every_sum_rounds_the_same_way(device):
             assert (truth <= upper).all()
 
 
+def test_whole_weights_are_not_widened_up_to_the_stated_distance(device):
+    far = 2**22 - 1
+    g = chain(3)._replace(weights=np.full(2, far)).graph(device, directed=False)
+    landmarks = Landmarks(g, 1)
+    assert landmarks.vertices.tolist() == [1]
+    assert landmarks.bounds(0, [1, 2])[1].tolist() == [far, 2 * far]
+    assert landmarks.bounds(0, 1)[0] == far
+
+
 @pytest.mark.parametrize(("weights", "rtol"), [("uniform", 1e-4), ("integers", 0), ("unweighted", 0)])
 @pytest.mark.parametrize("count", [1, 9, 140])
 def test_bounds_are_the_triangle_inequalitys(device, weights, rtol, count):
