@@ -1,5 +1,6 @@
 """graph.aggregate and gogpu.torch.aggregate, against torch in float64."""
 
+import copy
 import gc
 import weakref
 from functools import partial
@@ -157,10 +158,16 @@ def test_one_compiled_function_serves_many_graphs(device):
             assert_gradients(partial(compiled, g), partial(both, reference, g), x)
 
 
-@pytest.mark.parametrize("compiled", [False, True])
-def test_the_graph_lives_until_the_backward_pass(device, compiled):
+def saving_copies(g, x):
+    with torch.autograd.graph.saved_tensors_hooks(torch.clone, lambda saved: saved):
+        return gt.aggregate(g, x)
+
+
+@pytest.mark.parametrize("how", ["eager", "compiled", "hooked"])
+def test_the_graph_lives_until_the_backward_pass(device, how):
     torch.compiler.reset()
-    op = torch.compile(gt.aggregate, backend="aot_eager", fullgraph=True) if compiled else gt.aggregate
+    op = saving_copies if how == "hooked" else gt.aggregate
+    op = torch.compile(op, backend="aot_eager", fullgraph=True) if how == "compiled" else op
     g, (x,) = with_hubs(device), tensors(device, (NODES, 3), dtype=torch.float64)
     (expected,) = torch.autograd.grad(reference(g, x.cpu()).sum(), x)
     y, alive = op(g, x), weakref.ref(g)
@@ -186,6 +193,29 @@ def test_autocast_and_the_shape_function(device):
 def test_the_graphsage_example_learns(capsys):
     graphsage.main(["--nodes", "2000", "--epochs", "12"])
     assert float(capsys.readouterr().out.split()[-1].rstrip("%")) > 20  # guessing gets 6
+
+
+def test_the_graphsage_example_has_the_losses_of_plain_torch(device):
+    g = graphs.power_law(NODES, 2000).graph(device)
+    x, labels = graphsage.make_task(g, device)
+    torch.manual_seed(0)
+    ours = graphsage.SAGE()
+    theirs = copy.deepcopy(ours).double()
+
+    def plain():
+        y = x.cpu().double()
+        for neighbours, own in zip(theirs.neighbours, theirs.own, strict=True):
+            scores = reference(g, y) @ neighbours.weight.T + neighbours.bias + y @ own.weight.T
+            y = scores.relu()
+        return scores
+
+    epochs = (
+        graphsage.trainer(ours.to(device), partial(ours, g, x), labels),
+        graphsage.trainer(theirs, plain, labels.cpu()),
+    )
+    found, expected = ([epoch().item() for _ in range(5)] for epoch in epochs)
+    assert found == pytest.approx(expected, rel=1e-3)
+    assert found[-1] < found[0]
 
 
 @pytest.mark.gpu
@@ -223,6 +253,8 @@ def every_kernel():
     for x in (np.ones((NODES, 136), np.float32), np.ones((NODES, 3))):
         for reduce in REDUCTIONS:
             aggregate_backward(g, x, x, aggregate(g, x, reduce=reduce), reduce)
+    x = np.ones((NODES, 128), np.float16)  # in slices of whole cache lines, and with sums wider than a pack
+    aggregate_backward(g, x, x, aggregate(g, x, reduce="max"), "max")
 
 
 @pytest.mark.gpu

@@ -14,7 +14,7 @@ from torch import Tensor
 from gogpu._graph import aggregate as plain
 from gogpu._graph.graph import Graph, checked, numbered
 from gogpu.torch._arguments import device_of, require_tensors
-from gogpu.torch._library import Function, define, like_first
+from gogpu.torch._library import Function, define, like_first, untraced
 
 
 def _empty_holder(x: Tensor) -> Tensor:
@@ -31,6 +31,14 @@ def _save(ctx: Any, results: tuple[Tensor, Tensor], x: Tensor, number: int, redu
     y, holder = results
     ctx.save_for_backward(holder, *((x, y) if reduce == "max" else (None, None)))
     ctx.options = number, reduce
+    # A hook such as save_on_cpu saves a copy of the holder, which holds nothing.
+    ctx.graph = numbered(number) if untraced([x]) else None
+
+
+def _first_derivative(ctx: Any, grad: Tensor, _: Tensor) -> tuple[Tensor]:
+    dx = _aggregate_backward(grad, *ctx.saved_tensors, *ctx.options)
+    ctx.graph = None
+    return (dx,)
 
 
 def _backward(grad: Tensor, _: Tensor, x: Tensor | None, y: Tensor | None, number: int, reduce: str) -> Tensor:
@@ -53,7 +61,7 @@ _aggregate: Function = define(
     _forward,
     lambda x, *_: (like_first(x), _empty_holder(x)),
     _save,
-    lambda ctx, grad, _: (_aggregate_backward(grad, *ctx.saved_tensors, *ctx.options),),
+    _first_derivative,
 )
 _aggregate_backward: Function = define(
     "aggregate_backward(Tensor grad, Tensor holder, Tensor? x, Tensor? y, SymInt graph, str reduce) -> Tensor",
