@@ -3,6 +3,7 @@ package graph
 import (
 	"context"
 	"math/bits"
+	"os"
 	"slices"
 	"unsafe"
 
@@ -62,6 +63,16 @@ type gpuWalker struct {
 	tiles    tilePlan    // for one ranking
 	gather   *gatherPlan // for several
 	partials uintptr
+}
+
+// Tests set this, so that a graph small enough for compute-sanitizer takes the paths of one that fills the GPU.
+var planForOneSM = os.Getenv("_GOGPU_PAGERANK_ONE_SM") == "1"
+
+func (p *pageRank) sms() int {
+	if planForOneSM {
+		return 1
+	}
+	return p.GPU.SMCount
 }
 
 func groupWidth(rankings int64) int64 {
@@ -138,7 +149,7 @@ func (w *gpuWalker) start(ctx context.Context, first int64, last bool) (int64, e
 	p := w.params(w.origin(), last)
 	defer p.Release()
 	p.Ints(w.g.Nodes)
-	blocks := min(dispatch.CeilDiv(w.g.Nodes*w.width, 256), 8*int64(w.GPU.SMCount))
+	blocks := min(dispatch.CeilDiv(w.g.Nodes*w.width, 256), 8*int64(w.sms()))
 	if err := launchWith(&w.Target, &startKernel, int(w.width), lineOfBlocks(blocks, 256), p); err != nil {
 		return 0, err
 	}
@@ -180,7 +191,7 @@ func (w *gpuWalker) stepMany(p *cuda.Params) error {
 		key := manyKey{manyShape(w.width, hubs), w.chances != 0}
 		config := w.gather.config(key.gatherShape)
 		// Each block ends by adding to the same sums, so there must not be too many.
-		config.Grid[0] = min(config.Grid[0], 64*int64(w.GPU.SMCount))
+		config.Grid[0] = min(config.Grid[0], 64*int64(w.sms()))
 		return launchWith(&w.Target, &manyKernel, key, config, p)
 	}
 	if err := launch(false); err != nil || w.gather.hubCount == 0 {

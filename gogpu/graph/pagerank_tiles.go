@@ -96,7 +96,7 @@ func (w *walk) tilePlan(ctx context.Context) (tilePlan, error) {
 			return p, err
 		}
 		room := (min(tileBytes, t.GPU.SharedMemoryPerBlock) - tileStatic) / 4
-		size := tileSize(offsets, 2*room, t.GPU.SMCount)
+		size := tileSize(offsets, 2*room, w.sms())
 		tiles := cutTiles(offsets, size)
 		p.offsets, p.count, p.piece, p.capacity = in.Offsets, int64(len(tiles)), int64(size), capacityFor(tiles, int64(room))
 		if p.tiles, err = keepCopy(ctx, t, keep, tiles); err != nil {

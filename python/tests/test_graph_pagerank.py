@@ -97,7 +97,8 @@ def test_every_form_of_personalization(device):
     assert_ranks(pagerank(g, seeds=[(3, 3, 9), {7}], iterations=5, out=np.empty((50, 2), np.float32).T), both)
     assert_ranks(pagerank(g, seeds=7, iterations=5), both[1])
     assert_ranks(pagerank(g, seeds=[[7]], iterations=5), both[1:])
-    assert pagerank(g, personalization=np.ones((0, 50))).shape == pagerank(g, personalization=[]).shape == (0, 50)
+    for nobody in ({"personalization": np.ones((0, 50))}, {"personalization": []}, {"seeds": np.ones((0, 3), int)}):
+        assert pagerank(g, **nobody).shape == (0, 50)
 
 
 @pytest.mark.parametrize("kind", [nx.DiGraph, nx.Graph])
@@ -231,16 +232,40 @@ def test_memory_levels_off(device):
     assert used[2] <= used[0]
 
 
+@pytest.mark.gpu
+def test_a_capture_is_refused_and_survives():
+    g, out = with_hubs("cuda"), torch.empty(7001, device="cuda")
+    expected = pagerank(g, iterations=2, out=out) * 2
+    with torch.cuda.graph(captured := torch.cuda.CUDAGraph()):
+        with pytest.raises(ValueError, match="pagerank: a CUDA graph cannot capture"):
+            pagerank(g, iterations=2, out=out)
+        out *= 2
+    captured.replay()
+    assert_same(out, expected)
+
+
+def with_each_kind_of_tile(nodes=5001):
+    """Planned for one SM, it has a small tile, a hub in two pieces, and a tile that is taken in halves."""
+    rng = np.random.default_rng(0)
+    dst = np.concatenate([np.repeat(np.arange(4), [3, 0, 700, 100_000]), 4 + rng.zipf(1.2, 52_001) % (nodes - 4)])
+    src, weights = rng.integers(nodes - 99, size=len(dst)), rng.random(len(dst))
+    return Graph.from_edges(src, dst, weights, num_nodes=nodes, duplicates="keep", device="cuda")
+
+
 def every_kernel():
-    g = with_hubs("cuda", 301)
-    pagerank(g, iterations=2)
-    pagerank(g, iterations=2, weighted=True, personalization=np.ones((33, 301)))
-    pagerank(g, iterations=2, seeds=[[0], [300], [5]])
+    g = with_each_kind_of_tile()
+    for weighted, jumps in ((False, None), (True, np.arange(g.num_nodes))):
+        found = pagerank(g, iterations=2, weighted=weighted, personalization=jumps)
+        assert_ranks(found, reference(g, 2, weighted=weighted, jumps=jumps))
+    g = with_hubs("cuda", 701)
+    pagerank(g, iterations=2, weighted=True, personalization=np.ones((33, 701)))
+    pagerank(g, iterations=2, seeds=[[0], [700], [5]])
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
-def test_kernels_are_clean(tool):
+def test_kernels_are_clean(tool, monkeypatch):
     needs(SANITIZER)
+    monkeypatch.setenv("_GOGPU_PAGERANK_ONE_SM", "1")
     findings = gogpu.sanitize(every_kernel, tool=tool)
     assert findings.ok, str(findings)

@@ -104,8 +104,8 @@ def _plain(value: Any) -> Any:
 
 def _seed_lists(seeds: Any) -> tuple[tuple[int, ...], list[list[tuple[Any, Any]]]]:
     """The shape of the batch, and each ranking's vertices and weights."""
-    seeds = _plain(seeds)
+    table, seeds = len(getattr(seeds, "shape", ())) == 2, _plain(seeds)
     items = [_plain(each) for each in seeds] if isinstance(seeds, list) else [seeds]
-    if items and all(isinstance(each, list) for each in items):
+    if (items or table) and all(isinstance(each, list) for each in items):
         return (len(items),), [[(vertex, 1.0) for vertex in each] for each in items]
     return (), [[(vertex, 1.0) for vertex in items]]
