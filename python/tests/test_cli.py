@@ -192,7 +192,7 @@ def test_a_missed_target_is_shown_but_does_not_fail(cli, monkeypatch, met, misse
 @pytest.mark.parametrize("name", [name for name in WORKLOAD if not name.startswith(("launch.kernel", "images"))])
 def test_workloads_are_right_on_the_cpu(name):
     row = measure(WORKLOAD[name], Context(True, "cpu"))
-    if row.status == "skipped" and row.reason.startswith("torch_geometric"):  # it lags behind the newest torch
+    if row.status == "skipped" and row.reason.startswith("torch_geometric"):  # a peer that tests do without
         pytest.skip(row.reason)
     assert row.status == "right", row.reason
     assert row.times.timing.median_ms == pytest.approx(row.times.ours_ms)
