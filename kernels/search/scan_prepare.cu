@@ -7,9 +7,13 @@
 #include "search/scan_problem.cuh"
 #include "rows/shuffle.cuh"
 
-__device__ inline float read(const void* from, long long type, long long i) {
+// float64 is first divided by 2^power. If it is still finite beyond float32, it stays finite, and is refused as too long.
+__device__ inline float read(const void* from, long long type, long long i, int power) {
   if (type == FLOAT32) return ((const float*)from)[i];
-  if (type == FLOAT64) return ((const double*)from)[i];
+  if (type == FLOAT64) {
+    const double value = scalbn(((const double*)from)[i], -power);
+    return isfinite(value) ? fminf(fmaxf(float(value), -3e38f), 3e38f) : float(value);
+  }
   const unsigned short bits = ((const unsigned short*)from)[i];
   return type == FLOAT16 ? widen<FLOAT16>(bits) : widen<BFLOAT16>(bits);
 }
@@ -30,7 +34,13 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 
   const long long query = blockIdx.x;
   const int padded = p.pitch / ITEM_BYTES;
-  const auto value = [&](int i) { return i < p.dim ? read(given, type, query * p.dim + i) : 0.f; };
+  int power = 0;
+  if (type == FLOAT64 && p.metric == COSINE) {  // only the direction counts, and it may be given at any size
+    int most = -1100;
+    for (int i = threadIdx.x; i < p.dim; i += THREADS) most = max(most, ilogb(((const double*)given)[query * p.dim + i]));
+    power = block_reduce(float(min(most, 1100)), Larger{});
+  }
+  const auto value = [&](int i) { return i < p.dim ? read(given, type, query * p.dim + i, power) : 0.f; };
   const float infinity = __int_as_float(0x7f800000);
 
   float peak = 0;

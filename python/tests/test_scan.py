@@ -175,6 +175,19 @@ def test_lengths_from_the_least_to_the_greatest(metric, dtype, variant):
     index.search(normal(33, 72, seed=1) * torch.logspace(-15, 17, 33, device="cuda")[:, None], 4, variant=variant)
 
 
+def test_float64_queries_beyond_float32():
+    rows, queries = normal(300, 8), normal(3, 8, seed=1).double()
+    queries[2] = 0
+    index = Checked(rows, "cosine", "float16")
+    expected = index.search(queries, 4)
+    for scale in (2.0**-900, 2.0**900):
+        assert all(map(torch.equal, index.index.search(queries * scale, 4), expected))
+    with pytest.raises(ValueError, match="row 0 of queries holds NaN or infinity"):
+        index.index.search(queries * torch.inf, 4)
+    with pytest.raises(ValueError, match="row 0 of queries is too long"):
+        Checked(rows, "ip", "float16").index.search(queries * 1e300, 4)
+
+
 def test_a_batch_larger_than_one_pass_names_its_bad_row():
     index, queries = Checked(normal(300, 8), "ip", "float16"), normal(17_000, 8, seed=1)
     index.search(queries, 3)
