@@ -15,10 +15,7 @@ import (
 func (s *similarity) loadRows(to []float64, from *dispatch.Operand, first, count int64) {
 	tensor.Load(to[:count*s.dim], from.At(first*s.dim), from.DType)
 	for i := int64(0); i < count && s.metric == metricCosine; i++ {
-		row := to[i*s.dim:][:s.dim]
-		if squares := floats.Dot(row, row); squares != 0 {
-			floats.Scale(1/math.Sqrt(squares), row)
-		}
+		cpu.ToUnitLength(to[i*s.dim:][:s.dim])
 	}
 }
 

@@ -1,10 +1,8 @@
 package ops
 
 import (
-	"cmp"
 	"context"
 	"math"
-	"slices"
 
 	"gogpu/gogpu/device/cpu"
 	"gogpu/gogpu/dispatch"
@@ -41,42 +39,25 @@ func (o topkOrder) key(bits uint64) uint64 {
 	return rising ^ o.flip
 }
 
-type topkEntry struct {
-	key uint64
-	at  int64
-}
-
-func keepBest(entries []topkEntry, k int64) []topkEntry {
-	slices.SortFunc(entries, func(a, b topkEntry) int {
-		if a.key != b.key {
-			return cmp.Compare(a.key, b.key)
-		}
-		return cmp.Compare(a.at, b.at)
-	})
-	return entries[:k]
-}
-
 // topkOnCPU keeps only what beats the k-th so far, as the filtered rung does.
 func topkOnCPU[Bits uint8 | uint16 | uint32 | uint64](ctx context.Context, t *topk) error {
 	order, each := orderOf(t.x.DType, t.largest), max(1, lineTask/t.length)
 	return cpu.For(ctx, cpu.Workers(), dispatch.CeilDiv(t.rows, each), func(_ int, task int64) error {
-		room := make([]topkEntry, 0, 2*t.k+8)
+		leaders := cpu.Leaders[uint64]{K: int(t.k)}
 		for row := task * each; row < min(t.rows, (task+1)*each); row++ {
-			x, entries, bounded, bound := tensor.Slice[Bits](t.x.At(row*t.length), t.length), room, false, uint64(0)
+			x := tensor.Slice[Bits](t.x.At(row*t.length), t.length)
+			leaders.Reset()
 			for at, bits := range x {
 				if at%lineTask == lineTask-1 && ctx.Err() != nil {
 					return ctx.Err()
 				}
-				if key := order.key(uint64(bits)); key < bound || !bounded {
-					if entries = append(entries, topkEntry{key, int64(at)}); len(entries) == cap(entries) {
-						entries = keepBest(entries, t.k)
-						bounded, bound = true, entries[t.k-1].key
-					}
+				if key := order.key(uint64(bits)); leaders.Wants(key) {
+					leaders.Offer(cpu.Ranked[uint64]{Key: key, ID: int64(at)})
 				}
 			}
 			values, indices := tensor.Slice[Bits](t.values.At(row*t.k), t.k), tensor.Slice[int64](t.indices.At(row*t.k), t.k)
-			for i, entry := range keepBest(entries, t.k) {
-				values[i], indices[i] = x[entry.at], entry.at
+			for i, entry := range leaders.Best() {
+				values[i], indices[i] = x[entry.ID], entry.ID
 			}
 		}
 		return nil

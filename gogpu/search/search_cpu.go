@@ -14,6 +14,11 @@ import (
 // batchBytes bounds the candidates and queries held at once.
 const batchBytes = 64 << 20
 
+// hit is a candidate, whose key is its cost.
+type hit = cpu.Ranked[float32]
+
+const hitBytes = 16
+
 // piece is a run of slots, and the queries that look there.
 type piece struct {
 	first, count int64
@@ -90,12 +95,12 @@ func (t *task) loadQueries(all tensor.Tensor, first, count int64) ([]float32, er
 
 func (t *task) report(hits []hit, scores []float32, ids []int64) {
 	for i := range ids {
-		h := hit{float32(math.Inf(1)), noID}
+		h := hit{Key: float32(math.Inf(1)), ID: noID}
 		if i < len(hits) {
 			h = hits[i]
 		}
-		if scores[i], ids[i] = h.cost, h.id; t.metric != scan.L2 {
-			scores[i] = 0 - h.cost
+		if scores[i], ids[i] = h.Key, h.ID; t.metric != scan.L2 {
+			scores[i] = 0 - h.Key
 		}
 	}
 }
@@ -130,7 +135,7 @@ func (x *Index) probeOnCPU(s cpuSearch, probes int64) (pieces []piece, err error
 	visitors := make([][]int32, len(x.lists))
 	for query, hits := range nearest {
 		for _, h := range hits {
-			visitors[h.id] = append(visitors[h.id], int32(query))
+			visitors[h.ID] = append(visitors[h.ID], int32(query))
 		}
 	}
 	for i, l := range x.lists {
@@ -142,7 +147,7 @@ func (x *Index) probeOnCPU(s cpuSearch, probes int64) (pieces []piece, err error
 // cpuWorker is one goroutine's space.
 type cpuWorker struct {
 	*cpuSearch
-	best   []leaders // for each query
+	best   []cpu.Leaders[float32] // for each query
 	slots  []int32
 	scorer *pairs.Scorer
 }
@@ -152,7 +157,7 @@ func (s *cpuSearch) run(pieces []piece, k int64) ([][]hit, error) {
 	workers := make([]*cpuWorker, cpu.Workers())
 	err := cpu.For(s.ctx, len(workers), int64(len(pieces)), func(worker int, i int64) error {
 		if workers[worker] == nil {
-			best := slices.Repeat([]leaders{newLeaders(k)}, int(s.count()))
+			best := slices.Repeat([]cpu.Leaders[float32]{{K: int(k)}}, int(s.count()))
 			workers[worker] = &cpuWorker{cpuSearch: s, best: best, scorer: pairs.New(s.dim, s.pitch, s.dtype, s.metric == scan.L2)}
 		}
 		workers[worker].scan(pieces[i])
@@ -165,12 +170,13 @@ func (s *cpuSearch) run(pieces []piece, k int64) ([][]hit, error) {
 	found := make([][]hit, s.count())
 	return found, cpu.Chunks(s.ctx, s.count(), pairs.MaxQueries, func(query, end int64) {
 		for ; query < end; query++ {
-			all := newLeaders(k)
+			all := cpu.Leaders[float32]{K: int(k)}
 			for _, w := range workers {
-				all.hits = append(all.hits, w.best[query].hits...)
+				for _, h := range w.best[query].Best() {
+					all.Offer(h)
+				}
 			}
-			all.trim()
-			found[query] = all.hits
+			found[query] = all.Best()
 		}
 	})
 }
@@ -206,6 +212,8 @@ func (w *cpuWorker) offer(slot int32, norm float32, queries []int32, sums []floa
 		scale, limit = float32(-1/math.Sqrt(float64(cmp.Or(norm, 1)))), 1
 	}
 	for i, query := range queries {
-		w.best[query].offer(hit{max(-limit, min(limit, sums[i]*scale)), id})
+		if cost := max(-limit, min(limit, sums[i]*scale)); w.best[query].Wants(cost) {
+			w.best[query].Offer(hit{Key: cost, ID: id})
+		}
 	}
 }

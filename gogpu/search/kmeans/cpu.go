@@ -100,20 +100,14 @@ func (e *onCPU) average(ctx context.Context, g *groups, weighted bool) error {
 			clear(mean)
 			for _, member := range members {
 				if tensor.Load(row, e.rows[member], e.dtype); weighted {
-					toUnitLength(row)
+					cpu.ToUnitLength(row)
 				}
 				floats.Add(mean, row)
 			}
 			if floats.Scale(1/float64(len(members)), mean); e.metric != L2 {
-				toUnitLength(mean)
+				cpu.ToUnitLength(mean)
 			}
 			tensor.Store(e.centroids+uintptr(4*list*e.dim), tensor.Float32, mean)
 		}
 	})
-}
-
-func toUnitLength(x []float64) {
-	if squares := floats.Dot(x, x); squares > 0 {
-		floats.Scale(1/math.Sqrt(squares), x)
-	}
 }

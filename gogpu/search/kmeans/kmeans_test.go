@@ -11,6 +11,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"gogpu/gogpu/device/cpu"
 	"gogpu/gogpu/device/cuda"
 	"gogpu/gogpu/dispatch"
 	"gogpu/gogpu/fault"
@@ -86,7 +87,7 @@ func (b *bench) cluster(rows [][]float64, dtype tensor.DType, lists int, o Optio
 	for i, row := range rows {
 		distances := make([]float64, lists)
 		if row = slices.Clone(row); o.Metric != L2 {
-			toUnitLength(row)
+			cpu.ToUnitLength(row)
 		}
 		for list, c := range centroids {
 			distances[list] = floats.Distance(row, c, 2)
