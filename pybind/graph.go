@@ -20,10 +20,10 @@ func keepGraph() (Handle, *graphSlot) {
 	return keep(s, s.release), s
 }
 
-func lookUpGraph(h Handle) (*graph.Graph, error) {
+func lookUpGraph(op string, h Handle) (*graph.Graph, error) {
 	s, err := lookUp[*graphSlot](h)
 	if err != nil {
-		return nil, fault.Value.Errorf("the graph has been closed")
+		return nil, fault.Value.Errorf("%s: the graph has been closed", op)
 	}
 	return s.object, nil
 }
@@ -54,7 +54,7 @@ type GraphFacts struct {
 
 // DescribeGraph returns a graph's facts.
 func DescribeGraph(h Handle) (GraphFacts, error) {
-	g, err := lookUpGraph(h)
+	g, err := lookUpGraph("Graph", h)
 	if err != nil {
 		return GraphFacts{}, err
 	}
@@ -63,7 +63,7 @@ func DescribeGraph(h Handle) (GraphFacts, error) {
 
 // GraphTo copies a graph to a device.
 func GraphTo(h Handle, placement []int64) (Handle, Pending, error) {
-	g, err := lookUpGraph(h)
+	g, err := lookUpGraph("to", h)
 	if err != nil {
 		return 0, 0, err
 	}
@@ -77,9 +77,9 @@ func GraphTo(h Handle, placement []int64) (Handle, Pending, error) {
 
 // onGraph runs what plan makes of a graph and some arrays, as a job, since the first use of a view builds it.
 func onGraph(op string, h Handle, plan func(*graph.Graph, []dispatch.Operand) (*dispatch.Call, error), params ...named) (Pending, error) {
-	g, err := lookUpGraph(h)
+	g, err := lookUpGraph(op, h)
 	if err != nil {
-		return 0, fault.Value.Errorf("%s: %w", op, err)
+		return 0, err
 	}
 	o, err := arrays(op, params...)
 	if err != nil {

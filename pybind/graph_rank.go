@@ -10,7 +10,7 @@ func Pagerank(
 	h Handle, personalization, out *Value, damping float64, iterations int64, tolerance float64, weighted, seeded bool,
 	counts, vertices []int64, weights []float64, placement []int64,
 ) (Pending, error) {
-	g, err := lookUpGraph(h)
+	g, err := lookUpGraph("pagerank", h)
 	if err != nil {
 		return 0, err
 	}
@@ -42,7 +42,7 @@ func Pagerank(
 
 // Aggregate writes a reduction of x over each vertex's out-neighbours to out. The result is as for submitOp.
 func Aggregate(h Handle, x, out, workspace *Value, reduce string, placement []int64) (int64, Pending, error) {
-	g, err := lookUpGraph(h)
+	g, err := lookUpGraph("aggregate", h)
 	if err != nil {
 		return 0, 0, err
 	}
@@ -60,7 +60,7 @@ func Aggregate(h Handle, x, out, workspace *Value, reduce string, placement []in
 // AggregateBackward writes the gradient of aggregate's features to dx. Only "max" needs x and the result y.
 // The result is as for submitOp.
 func AggregateBackward(h Handle, grad, x, y, dx, workspace *Value, reduce string, placement []int64) (int64, Pending, error) {
-	g, err := lookUpGraph(h)
+	g, err := lookUpGraph("aggregate_backward", h)
 	if err != nil {
 		return 0, 0, err
 	}

@@ -32,9 +32,9 @@ func TracedPath(h Handle) ([]int32, error) { return resultOf[[]int32](h) }
 
 // BuildLandmarks chooses landmarks, and measures their distances.
 func BuildLandmarks(h Handle, count, seed int64, placement []int64) (Handle, Pending, error) {
-	g, err := lookUpGraph(h)
+	g, err := lookUpGraph("Landmarks", h)
 	if err != nil {
-		return 0, 0, fault.Value.Errorf("Landmarks: %w", err)
+		return 0, 0, err
 	}
 	t, err := g.Place("Landmarks", request(placement), nil)
 	if err != nil {

@@ -45,7 +45,7 @@ struct SelectSpace {
   static constexpr int WARPS = THREADS / 32, BINS = 4 * THREADS;
   alignas(16) int bins[BINS];
   unsigned long long lows[WARPS], highs[WARPS];
-  int sums[WARPS], bin, before, inside, taken;
+  int bin, before, inside, taken;
 };
 
 // The smallest and largest of the words that visit(use) passes to use, over the whole block.
@@ -79,11 +79,7 @@ __device__ Word narrow(SelectSpace<THREADS>& space, Visit visit, int k, int most
     });
     __syncthreads();
     const int counts[] = {own.x, own.y, own.z, own.w}, total = counts[0] + counts[1] + counts[2] + counts[3];
-    const int in_warp = warp_prefix_sum(total);
-    if (threadIdx.x % 32 == 31) space.sums[threadIdx.x / 32] = in_warp;
-    __syncthreads();
-    int passed = before + in_warp - total;
-    for (int warp = 0; warp < threadIdx.x / 32; warp++) passed += space.sums[warp];
+    int passed = before + sum_before(total);
 #pragma unroll
     for (int i = 0; i < 4; passed += counts[i++])
       if (passed < k && k <= passed + counts[i]) space.bin = 4 * threadIdx.x + i, space.before = passed, space.inside = counts[i];

@@ -1,4 +1,5 @@
 // The state of sssp_near_far.cu, and one warp's part in a round.
+#include "common/prefix.cuh"
 #include "graph/sssp_common.cuh"
 
 #ifndef TIGHT
@@ -82,11 +83,7 @@ struct Warp {
 
   // Each lane brings `count` edges from `first` on, which leave `vertex`. They are spread evenly over the warp.
   __device__ void relax(int vertex, unsigned key, int first, int count) {
-    int end = count;
-    for (int by = 1; by < 32; by *= 2) {
-      const int before = __shfl_up_sync(ALL_LANES, end, by);
-      if (lane() >= by) end += before;
-    }
+    const int end = warp_prefix_sum(count);
     const int total = __shfl_sync(ALL_LANES, end, 31), shift = first - (end - count);
     const float distance = TIGHT && count ? __ldg(distances + vertex) : 0;
     int done = 0;

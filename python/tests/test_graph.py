@@ -17,7 +17,7 @@ from support import assert_same, label, late_fill, needs, rounds, to_numpy
 import gogpu
 from gogpu._lab.sanitize import SANITIZER
 from gogpu._workloads import graphs
-from gogpu.graph import Graph
+from gogpu.graph import Graph, aggregate, pagerank
 
 RULES = {"min": np.minimum, "max": np.maximum, "sum": np.add, "keep": None}
 
@@ -240,8 +240,14 @@ def test_memory_is_freed_on_closing_on_collection_and_after_an_error(device):
     with pytest.raises(ValueError, match="vertex"):
         edges._replace(nodes=3).graph(device)
     assert held() == before
-    with pytest.raises(ValueError, match="edges: the graph has been closed"):
-        g.edges()
+    for op, use in {
+        "edges": g.edges,
+        "to": lambda: g.to("cpu"),
+        "pagerank": lambda: pagerank(g),
+        "aggregate": lambda: aggregate(g, np.ones((50, 2), np.float32)),
+    }.items():
+        with pytest.raises(ValueError, match=f"^{op}: the graph has been closed"):
+            use()
     g.close()
 
 
