@@ -20,6 +20,7 @@ from gogpu._workloads import graphs
 from gogpu.graph import read
 
 BANNER = "%%MatrixMarket matrix coordinate real general\n"
+GEPHI = "Source,Target,Type,Id,Label,Weight\n1,2,Undirected,0,,3\n"
 
 
 @pytest.fixture
@@ -59,6 +60,11 @@ PLAIN = "1 20 0.5\n20 3 0\n3 1 2\n"
         "1 20 0.5 1700000000\n20 3 0 1700000001\n3 1 2 1700000002",
         '"a" "b" "c"\n"1" 1 20 0.5\n"2" 20 3 0\n"3" 3 1 2',
         ",a,b,c\n0,1,20,0.5\n1,20,3,0\n2,3,1,2",
+        ",Unnamed: 0,a,b,c\n0,0,1,20,0.5\n1,1,20,3,0\n2,2,3,1,2",
+        ",,0\n1,20,0.5\n20,3,0\n3,1,2",
+        "from to weight\n4 1 20 0.5\n5 20 3 0\n9 3 1 2",
+        "index,u,v,km\n0,1,20,0.5\n1,20,3,0\n2,3,1,2",
+        "country_from,cost_centre,km\n1,20,0.5\n20,3,0\n3,1,2",
         "Weight,Type,Target,Source\n0.5,x,20,1\n0,x,3,20\n2,x,1,3",
         "Roads of the county\nMade on Monday, by hand\n\nfrom,to,year,cost\n1,20,1999,0.5\n20,3,1999,0\n3,1,1999,2",
         "# weight src dst\n0.5 1 20\n0 20 3\n2 3 1",
@@ -89,6 +95,20 @@ def test_one_graph_saved_in_many_ways(load, data):
         ("source,target\ntarget,end", {}, [("source", "target"), ("target", "end")]),
         ("source,target,weight\nsource,target,3", {}, [("source", "target", 3)]),
         ("a,b\nstart,end", {}, [("a", "b"), ("start", "end")]),
+        ("node1,node2\nnode3,node4", {}, [("node1", "node2"), ("node3", "node4")]),
+        ("source,target\nsource1,target1", {}, [("source1", "target1")]),
+        ('"V1","V2"\n"a","b"', {}, [("a", "b")]),
+        ("V1,V2\nV3,V4", {}, [("V1", "V2"), ("V3", "V4")]),
+        ("0,1,2\na,b,3\nb,c,4", {}, [("a", "b", 3), ("b", "c", 4)]),
+        ("0,1,2\n5,6,0.5\n6,7,1.0", {"header": True}, [(5, 6, 0.5), (6, 7, 1)]),
+        ("0,1,2\n5,6,0.5\n6,7,1.0", {"header": False}, [(0, 1, 2), (5, 6, 0.5), (6, 7, 1)]),
+        ("from,to\n1,a,\n2,b,", {}, [("1", "a"), ("2", "b")]),
+        ("from to\n0 1 5\n1 2 7", {}, [(0, 1, 5), (1, 2, 7)]),
+        ("from,to,country\na,b,NO", {}, [("a", "b")]),
+        (GEPHI, {}, [(1, 2, 3), (2, 1, 3)]),
+        (GEPHI + "2,3,Directed,1,,4", {"directed": True}, [(1, 2, 3), (2, 3, 4)]),
+        ("% bip\n1 1", {"columns": [0, 1]}, [(1, 1)]),
+        ("1 2 1000000000", {"weighted": True}, [(1, 2, 1e9)]),
         ("who,whom\na,b", {"header": True}, [("a", "b")]),
         ("who,whom,often\na,b,3", {}, [("a", "b", 3)]),
         ("from,to,timestamp\n1,2,1700000000", {}, [(1, 2)]),
@@ -134,6 +154,19 @@ def test_what_the_csv_module_writes(tmp_path_factory, edges, separator):
         writer = csv.writer(file, delimiter=separator, quoting=csv.QUOTE_NONNUMERIC)
         writer.writerows([("source", "target", "weight"), *reversed(rows)])
     assert named(read(path, device="cpu")) == rows
+
+
+@pytest.mark.parametrize("weight", ["", ",2"])
+@pytest.mark.parametrize("shape", ["path", "ring", "star", "tree", "complete"])
+def test_regular_graphs_are_not_taken_for_a_header_or_an_index(load, shape, weight):
+    edges = {
+        "path": [(i, i + 1) for i in range(12)],
+        "ring": [(i, (i + 1) % 12) for i in range(12)],
+        "star": [(0, i) for i in range(1, 12)],
+        "tree": [(i, (i - 1) // 2) for i in range(1, 12)],
+        "complete": [(i, j) for i in range(4) for j in range(4)],
+    }[shape]
+    assert [edge[:2] for edge in named(load("".join(f"{u},{v}{weight}\n" for u, v in edges)))] == edges
 
 
 def test_a_long_file_is_the_graph_of_its_edges(load, device):
@@ -188,6 +221,24 @@ WHOLE = gzip.compress(PLAIN.encode() * 50, mtime=0)
         ("c roads\np sp 2 1\na 1 2 5", {}, "line 2: this is DIMACS, not an edge list"),
         ('{"edges": [[1, 2]]}', {}, "line 1: this is JSON"),
         ("digraph {\na -> b\n}", {}, "line 1: this is DOT"),
+        ("nodedef> name VARCHAR,label VARCHAR\n1,a", {}, "line 1: this is GDF"),
+        ("(1, 2)\n(2, 3)", {}, "line 1: this is a list of tuples"),
+        ("#a.py\n# GMT Mon Jan  5 10:00:00 2026\n0 1 2", {}, "line 2: this is NetworkX's adjacency list"),
+        ("% bip unweighted\n1 1", {}, "line 1: KONECT numbers each side"),
+        (";a;b\na;0;1\nb;1;0", {}, "line 1: this looks like a matrix"),
+        ("0 1 0\n1 0 1\n0 1 0", {}, "line 1: this looks like a matrix"),
+        ("0,1,2,3,4,5\n1,2,3,4,5,0", {}, "line 1: this looks like a matrix"),
+        ("edge_id,a,b\n1,5,6\n2,6,7", {}, "line 2: the first column counts the lines"),
+        ("from to\n1 5 6\n2 6 7", {}, "line 2: the first column counts the lines"),
+        ("".join(f"{i},{i % 3},7\n" for i in range(9)), {}, "line 1: the first column counts the lines"),
+        ("0,1,2\n5,6,0.5\n6,7,1.0", {}, 'line 1: "0,1,2" could be an edge, or the titles that pandas gives'),
+        ("0,1\n" + "5,6\n" * 9, {}, 'line 1: "0,1" could be an edge, or the titles that pandas gives'),
+        ("3 9\n" + "1 2\n2 3\n3 1\n" * 3, {}, 'line 1: "3 9" could be an edge, or the numbers of vertices'),
+        ("2 2 9\n" + "1 2 5\n" * 9, {}, 'line 1: "2 2 9" could be an edge, or the numbers of vertices'),
+        ("1 2 1082040961", {}, "line 1: 1082040961 could be a time or a weight"),
+        ("from,to,share\na,b,50%", {}, 'line 2: expected a number for the weight, got "50%"'),
+        ("1,2\n1.23457E+11,5", {}, "line 2: the vertex 1.23457E+11 has lost digits"),
+        (GEPHI + "2,3,Directed,1,,4", {}, "line 3: some edges are directed and some are not"),
         ("1,2,3\n2,3,0,5", {}, "line 2: expected at most 3 fields"),
         ("1;2;3\n2;3;1,500", {}, "line 2: the ',' in 1,500 could mark decimals or thousands"),
         ("1;2;0,5\n2;3;1.500", {}, "line 2: the '.' in 1.500 could mark"),

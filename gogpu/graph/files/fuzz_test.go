@@ -41,6 +41,7 @@ func FuzzEdgeList(f *testing.F) {
 	for i, seed := range []string{
 		"1 2 0.5\n2 3 1 # c\n", "sep=;\r\nfrom;to;km\r\n\"a;\"\"b\";c;1,5\r\n", ",a,b\n0,x,y\n", "% sym\n18446744073709551615\t1.0e0\n",
 		"a b {'weight': 2}\n'c d' -> e {}", "\xff\xfe1\x00|\x002\x00", "title\n# w src dst\n1 2 3", "\x1f\x8b\x08",
+		"0,1,2\n1,0,3\n2,3,0.5\n", "from to\n1 a b\n2 b c\n", "Source,Target,Type\n1,2,Undirected\n", "2 9\n" + strings.Repeat("1 2\n", 9),
 	} {
 		f.Add([]byte(seed), uint16(0))
 		f.Add([]byte(seed), uint16(i*97))

@@ -16,30 +16,9 @@ const sampleRows = 200
 
 // How KONECT and SNAP start an undirected graph, and how Excel names its separator.
 var (
-	saysUndirected = regexp.MustCompile(`^(% sym\b|# Undirected graph\b)`)
+	saysUndirected = regexp.MustCompile(`^(% ?sym\b|# Undirected graph\b)`)
 	saysSeparator  = regexp.MustCompile(`^"?sep=([^"])"?$`)
 )
-
-// Lines of these would pass for edges.
-var otherFormats = map[string]*regexp.Regexp{
-	"DIMACS": regexp.MustCompile(`^p (sp|max|edge) \d+ \d+\s*$`),
-	"DOT":    regexp.MustCompile(`^(strict )?(di)?graph\b[^,;\t]*\{\s*$`),
-	"GML":    regexp.MustCompile(`^graph\s*\[\s*$`),
-	"JSON":   regexp.MustCompile(`^[\[{]\s*($|[\[{]|"[^"]*":)`),
-	"Pajek":  regexp.MustCompile(`^(?i)\*vertices \d`),
-	"XML":    regexp.MustCompile(`^<(\?xml|graphml|gexf)\b`),
-}
-
-func refuseOtherFormats(rows []row) error {
-	for _, r := range rows {
-		for format, sign := range otherFormats {
-			if sign.Match(r.text) {
-				return fmt.Errorf("line %d: this is %s, not an edge list; load it with NetworkX or the like, and use Graph.from_networkx", r.line, format)
-			}
-		}
-	}
-	return nil
-}
 
 // list is an edge list that is being read.
 type list struct {
@@ -50,6 +29,7 @@ type list struct {
 	out *contents
 
 	undirected bool
+	warning    error // what a comment says against reading the file
 	width      int   // the fields that a line may fill
 	tagged     int64 // the first comment that could be a line of hashtags
 	attributes bool  // the weights are in NetworkX's dictionaries
@@ -76,6 +56,7 @@ func (p *list) sample(l *lines) (rows []row, comment row) {
 		case p.skips(text, l.number):
 			if len(rows) == 0 {
 				p.undirected = p.undirected || saysUndirected.Match(text)
+				p.warning = cmp.Or(p.warning, doubtComment(text, l.number))
 				comment.text = append(comment.text[:0], bytes.TrimLeft(text, p.comments+"/ ")...)
 			}
 		case len(rows) == 0 && saysSeparator.Match(text):
@@ -89,27 +70,46 @@ func (p *list) sample(l *lines) (rows []row, comment row) {
 	return rows, comment
 }
 
-func (c *contents) parseList(ctx context.Context, l *lines, v *vertices, o Options) (err error) {
-	p := list{splitter: splitter{comments: o.Comments}, decimals: decimals{mark: o.Decimal}, vertices: v, out: c}
+// start works out the layout, and returns the edges' rows that it has read to do so.
+func (p *list) start(l *lines, o Options) (_ []row, err error) {
 	if o.Separator != "" {
 		p.separator = o.Separator[0]
 	}
 	rows, comment := p.sample(l)
+	if p.warning != nil && len(o.Columns) == 0 {
+		return nil, p.warning
+	}
 	if p.separator == 0 {
 		if err := refuseOtherFormats(rows); err != nil {
-			return err
+			return nil, err
 		}
 		p.separator = chooseSeparator(rows, p.comments)
 	}
 	rows = splitAll(rows, p.splitter)
 	if p.layout, err = chooseLayout(rows, splitAll([]row{comment}, p.splitter)[0], o); err != nil {
-		return err
+		return nil, err
+	}
+	if err := p.doubtLayout(rows, o); err != nil {
+		return nil, err
 	}
 	if p.width, rows = len(p.header.fields), rows[p.skip:]; len(rows) > 0 {
 		p.attributes = isAttributes(cell(rows[0].fields, p.weight))
+		p.undirected = p.undirected || isUndirected(cell(rows[0].fields, p.direction))
 		if p.width == 0 || p.separator != ',' {
 			p.width = max(p.width, len(rows[0].fields))
 		}
+	}
+	return rows, nil
+}
+
+// isUndirected reads the Type that Gephi gives each edge.
+func isUndirected(kind []byte) bool { return bytes.EqualFold(kind, []byte("undirected")) }
+
+func (c *contents) parseList(ctx context.Context, l *lines, v *vertices, o Options) error {
+	p := list{splitter: splitter{comments: o.Comments}, decimals: decimals{mark: o.Decimal}, vertices: v, out: c}
+	rows, err := p.start(l, o)
+	if err != nil {
+		return err
 	}
 	c.Directed, c.weighted = o.Directed.or(!p.undirected), p.weight >= 0 && !p.attributes
 	for _, r := range rows {
@@ -133,7 +133,10 @@ func (c *contents) parseList(ctx context.Context, l *lines, v *vertices, o Optio
 	if err := p.settled(); err != nil {
 		return err
 	}
-	return c.renumber(ctx, v)
+	if err := c.renumber(ctx, v); err != nil || len(rows) == 0 || len(p.header.fields) > 0 || o.Header != Guess {
+		return err
+	}
+	return c.doubtFirstEdge(rows[0])
 }
 
 func (p *list) read(text []byte, line int64) error {
@@ -160,6 +163,9 @@ func (p *list) readEdge(text []byte, line int64) error {
 	}
 	if err := p.checkWidth(fields); err != nil {
 		return err
+	}
+	if kind := cell(fields, p.direction); len(kind) > 0 && isUndirected(kind) != p.undirected {
+		return errors.New("some edges are directed and some are not; pass directed=True or directed=False for them all")
 	}
 	var e edge
 	if p.weight >= 0 {

@@ -88,6 +88,9 @@ func (v *vertices) number(name []byte, hash uint64, line int64) (int32, error) {
 	case int64(v.count) == v.options.MaxNodes:
 		return 0, fmt.Errorf("expected at most %d vertices, which max_nodes can raise", v.count)
 	}
+	if err := doubtName(name); err != nil && !v.options.Names {
+		return 0, err
+	}
 	if len(v.strays) <= maxStrays {
 		if _, _, ok := wideInteger(name); !ok {
 			v.strays = append(v.strays, fmt.Errorf("line %d: expected an integer like the other vertices, got %.40q; names=True reads them all as text", line, name))
