@@ -1,5 +1,6 @@
 """graph.read."""
 
+import array
 import csv
 import gzip
 import io
@@ -122,6 +123,7 @@ def test_one_graph_saved_in_many_ways(load, data):
         ("1;2;1.234,5", {"decimal": ","}, [(1, 2, 1234.5)]),
         ('1,2,"1,234.5"', {}, [(1, 2, 1234.5)]),
         ("1;2;1.234,5", {}, [(1, 2, 1234.5)]),
+        ("1.000 20.000", {}, [(1, 20)]),
         ("1E+00 2.0E+01", {}, [(1, 20)]),
         ("1;2;1,125\n2;1;0,5", {}, [(1, 2, 1.125), (2, 1, 0.5)]),
         ("007 7\n7 8", {"names": True}, [("007", "7"), ("7", "8")]),
@@ -235,6 +237,10 @@ WHOLE = gzip.compress(PLAIN.encode() * 50, mtime=0)
         ("0,1\n" + "5,6\n" * 9, {}, 'line 1: "0,1" could be an edge, or the titles that pandas gives'),
         ("3 9\n" + "1 2\n2 3\n3 1\n" * 3, {}, 'line 1: "3 9" could be an edge, or the numbers of vertices'),
         ("2 2 9\n" + "1 2 5\n" * 9, {}, 'line 1: "2 2 9" could be an edge, or the numbers of vertices'),
+        (",20,0.5\n20,3,1", {}, "line 1: expected a source and a target"),
+        (",b,0.5\nb,c,1", {}, "line 1: expected a source and a target"),
+        ("\t20\n20\t3", {}, "line 1: expected a source and a target"),
+        ("1;20\n20;3.000", {}, "line 2: the point in the vertex 3.000 on line 2 could mark decimals or thousands"),
         ("1 2 1082040961", {}, "line 1: 1082040961 could be a time or a weight"),
         ("from,to,share\na,b,50%", {}, 'line 2: expected a number for the weight, got "50%"'),
         ("1,2\n1.23457E+11,5", {}, "line 2: the vertex 1.23457E+11 has lost digits"),
@@ -277,6 +283,16 @@ def test_a_bad_file_s_error_gives_its_line(load, data, options, words):
     with pytest.raises(ValueError, match=rf"^cannot read \S+: .*{re.escape(words)}"):
         load(data, **options)
     assert gogpu.memory_stats("cpu").buffers <= before
+
+
+@pytest.mark.parametrize("options", [{"names": ["from", "to"]}, {"comments": ["#"]}, {"header": 0}])
+def test_options_as_pandas_and_numpy_take_them_are_refused(load, options):
+    with pytest.raises(TypeError, match=f"expected {next(iter(options))} to be"):
+        load(PLAIN, **options)
+
+
+def test_names_are_found_in_any_column_that_lists_them(load):
+    assert load(PLAIN).index(array.array("q", [20, 1])).tolist() == [2, 0]
 
 
 def test_only_files_are_read(tmp_path):

@@ -146,9 +146,20 @@ func (c *contents) doubtFirstEdge(r row) error {
 // Excel shows an integer of 12 digits or more in this way, and saves what it shows.
 var shortened = regexp.MustCompile(`^\d[.,]\d{1,5}E\+(1[1-9]|[2-9]\d)$`)
 
-func doubtName(name []byte) error {
-	if bytes.IndexByte(name, '+') > 0 && shortened.Match(name) {
+// doubtName looks at each new one.
+func (v *vertices) doubtName(name []byte, line int64) error {
+	switch _, plain := integer(name); {
+	case v.options.Names:
+	case plain:
+		v.sawPlain = true
+	case len(name) == 0 || name[0] > '9':
+	case shortened.Match(name):
 		return fmt.Errorf("the vertex %s has lost digits, as in a spreadsheet; save its column as text, or pass names=True", name)
+	case v.dotted == "" && bytes.HasSuffix(name, []byte(".000")) && grouped['.'].Match(name):
+		v.dotted = fmt.Sprintf("%s on line %d", name, line)
+	}
+	if v.sawPlain && v.dotted != "" {
+		return fmt.Errorf("the point in the vertex %s could mark decimals or thousands; names=True reads them all as text", v.dotted)
 	}
 	return nil
 }

@@ -35,7 +35,7 @@ func (r row) listsPlaces() bool {
 			return false
 		}
 	}
-	return len(r.fields) > 1
+	return len(r.fields) > 0
 }
 
 func plainTitle(title []byte) []byte { return punctuation.ReplaceAll(bytes.ToLower(title), nil) }
@@ -102,7 +102,8 @@ func (l *layout) findHeader(rows []row, o Options) {
 		return
 	}
 	r, rest := rows[first], rows[first+1:]
-	if index := slices.IndexFunc(r.fields, func(title []byte) bool { return !indexTitle.Match(title) }); index > 0 {
+	index := slices.IndexFunc(r.fields, func(title []byte) bool { return !indexTitle.Match(title) })
+	if index > 0 && (o.Header == Yes || (row{fields: r.fields[index:]}).listsPlaces() || !slices.ContainsFunc(r.fields, numeral.Match)) {
 		if l.header, l.skip = r, first+1; len(r.fields) >= index+2 && len(o.Columns) == 0 { // or else the index holds an end
 			l.source, l.target = index, index+1
 		}
@@ -114,7 +115,7 @@ func (l *layout) findHeader(rows []row, o Options) {
 		return len(cell(r.fields, place)) > 0 && !numeral.Match(r.fields[place]) &&
 			2*countRows(rest, func(each row) bool { return numeral.Match(cell(each.fields, place)) }) > len(rest)
 	}
-	wordsAtEnds := !numeral.Match(cell(r.fields, l.source)) && !numeral.Match(cell(r.fields, l.target)) && !l.recurs(r, rest)
+	wordsAtEnds := index <= 0 && !numeral.Match(cell(r.fields, l.source)) && !numeral.Match(cell(r.fields, l.target)) && !l.recurs(r, rest)
 	if o.Header == Yes || madeUp || wordsAtEnds && (wordOverNumbers(l.source) && wordOverNumbers(l.target) || wordOverNumbers(2)) {
 		l.header, l.skip = r, first+1
 	}

@@ -29,6 +29,9 @@ type vertices struct {
 	listed  string  // the file that has named them all
 	strays  []error // for the first few names that are not integers, in case they are slips
 
+	sawPlain bool   // an integer without a point
+	dotted   string // the first that is written like 3.000
+
 	// The names that wait.
 	text   []byte
 	ends   []int
@@ -88,7 +91,7 @@ func (v *vertices) number(name []byte, hash uint64, line int64) (int32, error) {
 	case int64(v.count) == v.options.MaxNodes:
 		return 0, fmt.Errorf("expected at most %d vertices, which max_nodes can raise", v.count)
 	}
-	if err := doubtName(name); err != nil && !v.options.Names {
+	if err := v.doubtName(name, line); err != nil {
 		return 0, err
 	}
 	if len(v.strays) <= maxStrays {

@@ -65,7 +65,8 @@ class Graph:
 
         Repeated entries are summed, as in SciPy. A negative one raises only in a function that uses the weights.
         """
-        edges, where = convert.scipy_edges(matrix, weighted), placement(device, stream)
+        edges = convert.scipy_edges(matrix, flag("from_scipy", "weighted", weighted))
+        where = placement(device, stream)
         return wrap(_build("from_scipy", edges, matrix.shape[0], directed, "min", where, signed=True), "numpy")
 
     @staticmethod
@@ -111,7 +112,7 @@ class Graph:
 
     def index(self, name: Any) -> Any:
         """The number of the vertex with this name in `ids`. A list or an array of names gives a NumPy array."""
-        if isinstance(name, list) or is_array(name):
+        if isinstance(name, list) or is_array(name) or hasattr(name, "tolist"):
             names = name if isinstance(name, list) else name.tolist() if hasattr(name, "tolist") else np.asarray(name)
             if isinstance(names, (list, np.ndarray)):
                 return np.fromiter(map(self._names.find, names), np.int32, len(names))

@@ -46,15 +46,22 @@ def read(
         raise TypeError(f"{_OP}: expected a path, got an object of type {type(path).__name__}")
     flags = {"directed": directed, "weighted": weighted, "header": header}
     choices = [0 if value is None else 1 + flag(_OP, name, value) for name, value in flags.items()]
-    words = [str(word or "") for word in (separator, decimal, comments, duplicates)]
+    texts = {"separator": separator, "decimal": decimal, "comments": comments, "duplicates": duplicates}
+    words, names = [_text(name, value) for name, value in texts.items()], flag(_OP, "names", names)
     sizes = node_count(_OP, num_nodes), count(_OP, "max_nodes", max_nodes), count(_OP, "max_bytes", max_bytes)
     name, (titles, places), where = to_hex(_OP, path), _columns(columns), placement(device, stream)
     os.stat(path)  # for Python's own FileNotFoundError
     try:
-        handle = core.read_graph(name, choices, words, titles, places, bool(names), *sizes, where)
+        handle = core.read_graph(name, choices, words, titles, places, names, *sizes, where)
     except (ValueError, OutOfMemoryError) as error:
         raise type(error)(f"cannot read {shown(path)}: {error}") from None
     return wrap(handle, "numpy", _ids(handle))
+
+
+def _text(name: str, value: Any) -> str:
+    if value is not None and not isinstance(value, str):
+        raise TypeError(f"{_OP}: expected {name} to be a string, got {value!r}")
+    return value or ""
 
 
 def _columns(columns: Any) -> tuple[list[str], list[int]]:
