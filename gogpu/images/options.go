@@ -45,7 +45,7 @@ type Options struct {
 	Pixels, Encoded bool // what each Item carries
 	Quality         int
 
-	// Strict checks every code of a baseline JPEG before a GPU decodes it.
+	// Strict checks every code of a baseline JPEG before a GPU decodes it, and leaves progressive ones to Go.
 	Strict    bool
 	MaxPixels int64
 	// Memory is the budget for the images in flight. One that is larger runs alone.

@@ -128,9 +128,7 @@ def test_strictly_a_damaged_file_shows_nothing_of_an_earlier_one(scene, options)
         return finish([file for bad in damaged for file in (earlier, bad)], devices=devices, strict=True)[0][1::2]
 
     for a, b, on_cpu in zip(after("white"), after("blue"), after("white", "cpu"), strict=True):
-        assert a.error == b.error
-        if not options.get("progressive"):
-            assert a.error == on_cpu.error
+        assert a.error == b.error == on_cpu.error
         if not a.error:
             assert_near(a, b.image.astype(np.int16), 0)
 

@@ -8,7 +8,7 @@ import (
 
 // LooksWhole reports whether the codes of a PlainJPEG are valid and fill its blocks, which nvJPEG does not check:
 // where they run out, its engines leave what their own buffers held, so clearing the destination is no help. A file
-// that fails may still be sound, and Decode tells. A progressive one passes, since it may rightly end after any scan.
+// that fails may still be sound, and Decode tells. A progressive one is not read, and passes unless `strict`.
 //
 // Reading every code takes a core milliseconds. But Huffman codes fall into step by themselves, so unless `strict`
 // only the last are read, to see whether they end with a whole unit of blocks. By chance, so do up to 2% of files
@@ -114,7 +114,7 @@ func (w *walker) file(data []byte) bool {
 		case 0xc0, 0xc1:
 			frame = segment
 		case 0xc2:
-			return true
+			return !w.strict
 		case markerHuffman:
 			tables.define(segment)
 		case 0xdd:
