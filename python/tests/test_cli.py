@@ -135,7 +135,7 @@ def test_bench_lists_by_prefix(cli):
 
 
 def test_quick_bench_is_not_judged(cli):
-    status, out, err = cli("bench", "--quick", "--json", "--only", "cpu")
+    status, out, err = cli("bench", "--quick", "--json", "--only", "cpu.conv2d")
     (row,) = strict_json(out)["workloads"]
     assert (status, row["status"], row["must_met"], row["aim_met"]) == (0, "right", None, None)
     assert row["speedup"] == row["times"]["peer_ms"] / row["times"]["ours_ms"]
@@ -143,14 +143,14 @@ def test_quick_bench_is_not_judged(cli):
 
 
 def test_bench_as_markdown(cli):
-    out = cli("bench", "--quick", "--markdown", "--only", "cpu")[1]
+    out = cli("bench", "--quick", "--markdown", "--only", "cpu.conv2d")[1]
     assert "NVRTC" in out.splitlines()[0]
     assert "| workload | gogpu | peer | its time | ratio | must reach | aim |\n| --- |" in out
 
 
 def test_a_missing_peer_skips(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "scipy.ndimage", None)
-    status, out, _ = cli("bench", "--only", "cpu")
+    status, out, _ = cli("bench", "--only", "cpu.conv2d")
     assert status == 0
     assert "skipped: scipy is not installed" in out
 
@@ -162,7 +162,7 @@ def test_gpu_workloads_skip_without_a_gpu():
 
 def test_a_wrong_result_fails_and_is_not_timed(cli, monkeypatch):
     monkeypatch.setattr(conv2d_cpu, "conv2d", lambda x, weight, device: x)
-    status, out, _ = cli("bench", "--quick", "--json", "--only", "cpu")
+    status, out, _ = cli("bench", "--quick", "--json", "--only", "cpu.conv2d")
     (row,) = strict_json(out)["workloads"]
     assert (status, row["status"], row["times"]) == (3, "wrong", None)
 

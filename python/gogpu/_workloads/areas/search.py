@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import statistics
-import time
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -13,7 +11,7 @@ from gogpu import search
 from gogpu._peers import Unavailable
 from gogpu._workloads.context import Context
 from gogpu._workloads.embeddings import clustered, scattered
-from gogpu._workloads.timing import OURS, Sides, time_work
+from gogpu._workloads.timing import OURS, Sides, time_calls, time_work
 from gogpu._workloads.workload import Goal, Times, Workload, WrongResult, require_right
 
 _TORCH, _EXACT, _SMALLER, _ALLOWED = "matmul + topk", "exact search", "10 × the time at 1M", "the 2 s allowed"
@@ -24,6 +22,10 @@ _TARGETS = {1: (1.05, 1.2), 32: (1.3, 1.65), _BATCH: (2.5, 4)}
 
 def _size(context: Context) -> int:
     return 10_000 if context.quick else 1_000_000
+
+
+def _batch(context: Context, count: int = _BATCH) -> int:
+    return min(count, 70) if context.quick else count
 
 
 def _indexed(context: Context, rows: Any, **options: Any) -> search.Index:
@@ -54,6 +56,7 @@ def _flat(context: Context) -> tuple[Any, search.Index]:
 
 
 def _exact(count: int, context: Context) -> Times:
+    count = _batch(context, count)
     (rows, index), queries = _flat(context), scattered(context, count, _QUERY_SEED)
     _require_exact(context, index, queries, rows)
     sides: Sides = {OURS: partial(index.search, queries, _K), _TORCH: lambda: (queries @ rows.T).topk(_K)}
@@ -61,7 +64,7 @@ def _exact(count: int, context: Context) -> Times:
 
 
 def _larger(count: int, context: Context) -> Times:
-    torch = context.torch()
+    torch, count = context.torch(), _batch(context, count)
     if not context.quick and torch.cuda.mem_get_info()[1] < _LARGER_GB * 1e9:
         raise Unavailable(f"the vectors and their index need a GPU with {_LARGER_GB} GB")
     rows, queries = scattered(context, _GROWTH * _size(context), 1), scattered(context, count, _QUERY_SEED)
@@ -79,7 +82,7 @@ def _clustered(context: Context) -> Any:
 
 
 def _lists(tuned: bool, context: Context) -> Times:
-    rows, queries = _clustered(context), clustered(context, _BATCH, _QUERY_SEED)
+    rows, queries = _clustered(context), clustered(context, _batch(context), _QUERY_SEED)
     flat, index = _indexed(context, rows), _indexed(context, rows, kind="ivf_flat")
     exact = _require_exact(context, flat, queries, rows)
 
@@ -100,14 +103,11 @@ def _lists(tuned: bool, context: Context) -> Times:
 
 
 def _build(context: Context) -> Times:
-    rows, samples = _clustered(context), []
-    for _ in range(3):
-        context.synchronize()
-        start = time.perf_counter()
-        index = _indexed(context, rows, kind="ivf_flat")
-        samples.append((time.perf_counter() - start) * 1e3)
-    require_right(index.search(rows[:32], 1)[1][:, 0], context.torch().arange(32, device=rows.device))
-    return Times(statistics.median(samples), 2000, {}, "median wall time", len(samples))
+    rows = _clustered(context)
+    build = partial(_indexed, context, rows, kind="ivf_flat")
+    require_right(build().search(rows[:32], 1)[1][:, 0], context.torch().arange(32, device=rows.device))
+    times = time_calls(context, {OURS: build, _ALLOWED: lambda: None}, _ALLOWED, 1, "median wall time")
+    return dataclasses.replace(times, peer_ms=2000)
 
 
 def workloads() -> Iterator[Workload]:
