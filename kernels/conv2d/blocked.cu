@@ -62,8 +62,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
 
   float sums[R][V] = {};
   if constexpr (BAND >= KH) {
-    // In the last band of tiles, a warp may have no rows.
-    if (ALIGNED || TX < 32 || threadIdx.y * R < tile.rows) add_band<KH, true>(tile, filters, 0, sums, out);
+    add_band<KH, true>(tile, filters, 0, sums, out);
   } else {
     // A loop, so that the code stays within the instruction cache.
 #pragma unroll 1
