@@ -10,13 +10,12 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import assert_same, blocked, needs
+from support import assert_same, blocked, sanitizer_test
 from torch_support import LIMITS, assert_close, assert_gradients, tensors
 
 import gogpu
 import gogpu.torch as gt
 from gogpu._graph.aggregate import aggregate_backward
-from gogpu._lab.sanitize import SANITIZER
 from gogpu._workloads import graphs
 from gogpu.examples import graphsage
 from gogpu.graph import Graph, aggregate
@@ -257,9 +256,4 @@ def every_kernel():
     aggregate_backward(g, x, x, aggregate(g, x, reduce="max"), "max")
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
-def test_kernels_are_clean(tool):
-    needs(SANITIZER)
-    findings = gogpu.sanitize(every_kernel, tool=tool)
-    assert findings.ok, str(findings)
+test_kernels_are_clean = sanitizer_test(every_kernel)
