@@ -56,6 +56,24 @@ def needs(tool):
         pytest.skip(str(error))
 
 
+def sanitizer_test(launch, **env):
+    """A test that a function's kernels are clean under memcheck and racecheck."""
+    import pytest
+
+    from gogpu._lab.sanitize import SANITIZER
+
+    @pytest.mark.gpu
+    @pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
+    def test(tool, monkeypatch):
+        needs(SANITIZER)
+        for name, value in env.items():
+            monkeypatch.setenv(name, value)
+        findings = gogpu.sanitize(launch, tool=tool)
+        assert findings.ok, str(findings)
+
+    return test
+
+
 def label(device):
     return "cpu" if device == "cpu" else "cuda:0"
 

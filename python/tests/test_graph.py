@@ -12,10 +12,9 @@ import scipy.sparse
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import assert_same, label, late_fill, needs, rounds, to_numpy
+from support import assert_same, label, late_fill, rounds, sanitizer_test, to_numpy
 
 import gogpu
-from gogpu._lab.sanitize import SANITIZER
 from gogpu._workloads import graphs
 from gogpu.graph import Graph, aggregate, pagerank
 
@@ -295,9 +294,4 @@ def every_kernel():
     graphs.random(5, 7)._replace(weights=None).graph("cuda").degrees("in")
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
-def test_kernels_are_clean(tool):
-    needs(SANITIZER)
-    findings = gogpu.sanitize(every_kernel, tool=tool)
-    assert findings.ok, str(findings)
+test_kernels_are_clean = sanitizer_test(every_kernel)

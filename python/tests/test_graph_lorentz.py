@@ -5,12 +5,11 @@ import pytest
 from hyperbolic import exact_distances, forest, lift, plain_distances, scattered
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import assert_same, needs
+from support import assert_same, sanitizer_test
 
 import gogpu
 from gogpu import graph
 from gogpu._graph.geometry import lorentz_distance_backward, map_points
-from gogpu._lab.sanitize import SANITIZER
 
 RTOL = {"float32": 1.2e-7, "float64": 2e-14}
 both_types = pytest.mark.parametrize("dtype", RTOL)
@@ -259,9 +258,4 @@ def every_kernel():
             graph.semantic_forces(x, neighbors * 999, np.cos(neighbors))
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
-def test_kernels_are_clean(tool):
-    needs(SANITIZER)
-    findings = gogpu.sanitize(every_kernel, tool=tool)
-    assert findings.ok, str(findings)
+test_kernels_are_clean = sanitizer_test(every_kernel)

@@ -12,10 +12,9 @@ import scipy.sparse
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import assert_same, needs, public_data, to_numpy
+from support import assert_same, public_data, sanitizer_test, to_numpy
 
 import gogpu
-from gogpu._lab.sanitize import SANITIZER
 from gogpu._workloads import graphs
 from gogpu.graph import Graph, pagerank, read
 
@@ -262,10 +261,4 @@ def every_kernel():
     pagerank(g, iterations=2, seeds=[[0], [700], [5]])
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
-def test_kernels_are_clean(tool, monkeypatch):
-    needs(SANITIZER)
-    monkeypatch.setenv("_GOGPU_PAGERANK_ONE_SM", "1")
-    findings = gogpu.sanitize(every_kernel, tool=tool)
-    assert findings.ok, str(findings)
+test_kernels_are_clean = sanitizer_test(every_kernel, _GOGPU_PAGERANK_ONE_SM="1")

@@ -7,11 +7,10 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from path_cases import SHAPES, WEIGHTS, assert_tree, case, chain, exact, in_float32, star
-from support import INTERRUPT, assert_same, late_fill, needs, only, public_data, rounds, run
+from support import INTERRUPT, assert_same, late_fill, only, public_data, rounds, run, sanitizer_test
 
 import gogpu
 from gogpu import graph
-from gogpu._lab.sanitize import SANITIZER
 from gogpu._workloads import graphs
 from gogpu.graph import Graph
 
@@ -296,9 +295,4 @@ def every_kernel():
     graph.Landmarks(g, 3).bounds(np.arange(37), 5)
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
-def test_kernels_are_clean(tool):
-    needs(SANITIZER)
-    findings = gogpu.sanitize(every_kernel, tool=tool)
-    assert findings.ok, str(findings)
+test_kernels_are_clean = sanitizer_test(every_kernel)

@@ -22,10 +22,9 @@ from products import (
     turned,
     wide,
 )
-from support import assert_all, assert_same, blocked, late_fill, needs, rounds, to_numpy
+from support import assert_all, assert_same, blocked, late_fill, rounds, sanitizer_test, to_numpy
 
 import gogpu
-from gogpu._lab.sanitize import SANITIZER
 
 RUNGS = [(v, kind) for v in VARIANTS for kind in TYPES if kind != ("tf32" if VARIANTS.index(v) < 4 else "float32")]
 
@@ -331,12 +330,7 @@ def every_kernel():
     gogpu.linear(x, gogpu.zeros((2304, 64), "float16"), gogpu.zeros(2304), activation="gelu").numpy()
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
-def test_kernels_are_clean(tool):
-    needs(SANITIZER)
-    findings = gogpu.sanitize(every_kernel, tool=tool)
-    assert findings.ok, str(findings)
+test_kernels_are_clean = sanitizer_test(every_kernel)
 
 
 @pytest.mark.gpu

@@ -9,10 +9,9 @@ import torch.nn.functional as F
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from rows import assert_near, normal, shifted
-from support import DLPackOnly, assert_same, label, needs, to_numpy
+from support import DLPackOnly, assert_same, label, sanitizer_test, to_numpy
 
 import gogpu
-from gogpu._lab.sanitize import SANITIZER
 from gogpu._ops.layer_norm import layer_norm_backward
 from gogpu._ops.softmax import softmax_backward
 
@@ -187,9 +186,4 @@ def every_kernel():
     gogpu.synchronize()
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
-def test_kernels_are_clean(tool):
-    needs(SANITIZER)
-    findings = gogpu.sanitize(every_kernel, tool=tool)
-    assert findings.ok, str(findings)
+test_kernels_are_clean = sanitizer_test(every_kernel)

@@ -5,10 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from support import needs
+from support import sanitizer_test
 
 import gogpu
-from gogpu._lab.sanitize import SANITIZER
 
 pytestmark = pytest.mark.gpu
 
@@ -237,8 +236,4 @@ def every_kernel():
     crowd.search(rows[:1, :3], 3)
 
 
-@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
-def test_kernels_are_clean(tool):
-    needs(SANITIZER)
-    findings = gogpu.sanitize(every_kernel, tool=tool)
-    assert findings.ok, str(findings)
+test_kernels_are_clean = sanitizer_test(every_kernel)

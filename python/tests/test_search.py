@@ -9,10 +9,9 @@ import numpy as np
 import pytest
 import torch
 from neighbours import METRICS, TYPES, assert_best, assert_same_results, filled, normal, snapshot, whole
-from support import INTERRUPT, DLPackOnly, assert_same, label, late_fill, needs, only, rounds, run
+from support import INTERRUPT, DLPackOnly, assert_same, label, late_fill, only, rounds, run, sanitizer_test
 
 import gogpu
-from gogpu._lab.sanitize import SANITIZER
 from gogpu.search import Index
 
 # The second has lists from 96 vectors on, and looks in them all.
@@ -392,9 +391,4 @@ def every_kernel():
     index.vectors([1, 2])
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
-def test_kernels_are_clean(tool):
-    needs(SANITIZER)
-    findings = gogpu.sanitize(every_kernel, tool=tool)
-    assert findings.ok, str(findings)
+test_kernels_are_clean = sanitizer_test(every_kernel)

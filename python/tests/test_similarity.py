@@ -9,10 +9,9 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from rows import assert_near, guarded, normal, shifted
-from support import assert_same, blocked, needs
+from support import assert_same, blocked, sanitizer_test
 
 import gogpu
-from gogpu._lab.sanitize import SANITIZER
 
 METRICS, VARIANTS = ["cosine", "ip", "l2"], ["naive", "shuffle", "tiled", "gemm"]
 # On the CPU, every rung runs the same code.
@@ -170,9 +169,4 @@ def every_kernel():
     gogpu.similarity(x[:19], x, variant="gemm")
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
-def test_kernels_are_clean(tool):
-    needs(SANITIZER)
-    findings = gogpu.sanitize(every_kernel, tool=tool)
-    assert findings.ok, str(findings)
+test_kernels_are_clean = sanitizer_test(every_kernel)

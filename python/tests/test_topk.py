@@ -8,10 +8,9 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from rows import guarded, normal, shifted
-from support import assert_same, blocked, needs
+from support import assert_same, blocked, sanitizer_test
 
 import gogpu
-from gogpu._lab.sanitize import SANITIZER
 
 SPECIAL = [0.0, -0.0, math.inf, -math.inf, math.nan, -math.nan, 1.0, -1.0, 1e-45, -1e-45]
 
@@ -166,9 +165,4 @@ def every_kernel():
     gogpu.topk(np.arange(50_001, dtype=np.float32), 9)
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
-def test_kernels_are_clean(tool):
-    needs(SANITIZER)
-    findings = gogpu.sanitize(every_kernel, tool=tool)
-    assert findings.ok, str(findings)
+test_kernels_are_clean = sanitizer_test(every_kernel)

@@ -7,11 +7,10 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import needs
+from support import sanitizer_test
 from torch_support import assert_gradients, tensors
 
 import gogpu
-from gogpu._lab.sanitize import SANITIZER
 from gogpu._native import core
 
 BORDERS = {"zero": "constant", "replicate": "edge", "reflect": "reflect", "circular": "wrap"}
@@ -145,9 +144,4 @@ def every_kernel():
     gogpu.synchronize()
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
-def test_kernels_are_clean(tool):
-    needs(SANITIZER)
-    findings = gogpu.sanitize(every_kernel, tool=tool)
-    assert findings.ok, str(findings)
+test_kernels_are_clean = sanitizer_test(every_kernel)
