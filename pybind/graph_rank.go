@@ -1,6 +1,7 @@
 package pybind
 
 import (
+	"gogpu/gogpu/dispatch"
 	"gogpu/gogpu/graph"
 )
 
@@ -10,18 +11,7 @@ func Pagerank(
 	h Handle, personalization, out *Value, damping float64, iterations int64, tolerance float64, weighted, seeded bool,
 	counts, vertices []int64, weights []float64, placement []int64,
 ) (Pending, error) {
-	g, err := lookUpGraph("pagerank", h)
-	if err != nil {
-		return 0, err
-	}
-	o, err := arrays("pagerank", optional("personalization", personalization), named{"out", out})
-	if err != nil {
-		return 0, err
-	}
-	detach(o)
-	options := graph.PageRankOptions{
-		Damping: damping, Iterations: iterations, Tolerance: tolerance, Weighted: weighted, Personalization: given(&o[0]),
-	}
+	options := graph.PageRankOptions{Damping: damping, Iterations: iterations, Tolerance: tolerance, Weighted: weighted}
 	if seeded {
 		seeds := make([]graph.Seed, len(vertices))
 		for i := range seeds {
@@ -32,12 +22,14 @@ func Pagerank(
 			options.Seeds[i], seeds = seeds[:count], seeds[count:]
 		}
 	}
-	call, err := graph.PlanPageRank(request(placement), g, options, &o[1])
-	if err != nil {
-		return 0, err
-	}
-	out.Flags |= flagWritten
-	return background(&call.Target, call.Operands, call.Run), nil
+	return onGraph("pagerank", h, func(g *graph.Graph, o []dispatch.Operand) (*dispatch.Call, error) {
+		options.Personalization = given(&o[0])
+		call, err := graph.PlanPageRank(request(placement), g, options, &o[1])
+		if err == nil {
+			out.Flags |= flagWritten
+		}
+		return call, err
+	}, optional("personalization", personalization), named{"out", out})
 }
 
 // Aggregate writes a reduction of x over each vertex's out-neighbours to out. The result is as for submitOp.

@@ -26,10 +26,7 @@ func ImagesStart(listing Handle, weight *Value, border string, devices []int64, 
 	}
 	o := images.Options{
 		Weight: &w[0], Border: border, Streams: int(streams), Pixels: pixels, Encoded: encoded, Strict: strict,
-		Quality: int(limits[0]), MaxPixels: limits[1], Memory: limits[2],
-	}
-	for _, index := range devices {
-		o.Devices = append(o.Devices, int(index))
+		Quality: int(limits[0]), MaxPixels: limits[1], Memory: limits[2], Devices: deviceList(devices),
 	}
 	if sink != 0 {
 		if o.Sink, err = lookUp[images.Sink](Handle(sink)); err != nil {

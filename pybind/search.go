@@ -1,9 +1,7 @@
 package pybind
 
 import (
-	"cmp"
 	"context"
-	"encoding/hex"
 	"slices"
 	"time"
 
@@ -84,24 +82,19 @@ func IndexAssemble(op string, names []string, sizes, devices []int64, vectors, i
 }
 
 // IndexLoad opens a file, whose name is hexadecimal.
-func IndexLoad(path string, devices []int64) (Handle, Pending, error) {
-	name, err := hex.DecodeString(path)
-	if err != nil {
-		return 0, 0, err
-	}
-	list := deviceList(devices)
-	h, pending := keepIndex(func(ctx context.Context) (*search.Index, error) { return search.Load(ctx, string(name), list) })
-	return h, pending, nil
+func IndexLoad(path string, devices []int64) (Handle, Pending) {
+	name, list := unhex(path), deviceList(devices)
+	return keepIndex(func(ctx context.Context) (*search.Index, error) { return search.Load(ctx, name, list) })
 }
 
 // IndexSave writes a file, whose name is hexadecimal.
 func IndexSave(h Handle, path string) (Pending, error) {
-	name, badName := hex.DecodeString(path)
 	x, err := indexOf(h)
-	if err = cmp.Or(err, badName); err != nil {
+	if err != nil {
 		return 0, err
 	}
-	return job(func(ctx context.Context) error { return x.Save(ctx, string(name)) }), nil
+	name := unhex(path)
+	return job(func(ctx context.Context) error { return x.Save(ctx, name) }), nil
 }
 
 // IndexClose frees an index's memory, once the calls that are under way have ended.

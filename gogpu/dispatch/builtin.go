@@ -12,7 +12,7 @@ import (
 // Builtin is one of the embedded kernels. It is compiled for each key and GPU on first use.
 type Builtin[K comparable] struct {
 	File, Entry string
-	Defines     func(K) []compile.Define
+	Defines     func(K) []compile.Define // nil for a kernel with one version
 
 	mu     sync.RWMutex
 	loaded map[onDevice[K]]*cuda.Function
@@ -29,9 +29,11 @@ func (b *Builtin[K]) Compile(key K, capability, driver int) (*compile.Program, e
 	if err != nil {
 		return nil, err
 	}
-	return compile.Compile(compile.Request{
-		File: path.Base(b.File), Source: source, Defines: b.Defines(key), Arch: compile.Arch(capability), Driver: driver,
-	})
+	request := compile.Request{File: path.Base(b.File), Source: source, Arch: compile.Arch(capability), Driver: driver}
+	if b.Defines != nil {
+		request.Defines = b.Defines(key)
+	}
+	return compile.Compile(request)
 }
 
 // On returns one version, loaded on a GPU.

@@ -17,6 +17,17 @@ type Call struct {
 	Waits    bool // Run may wait long for the GPU, so it should be a job that can be interrupted
 }
 
+// CheckResult requires out to have a given type and shape.
+func CheckResult(op string, out *Operand, dtype tensor.DType, shape []int64) error {
+	if out.DType != dtype {
+		return fault.Type.Errorf("%s: expected %s to be %s, got %s", op, out.Name, dtype, out.DType)
+	}
+	if !slices.Equal(out.Shape, shape) {
+		return fault.Value.Errorf("%s: expected %s to have shape %s, got %s", op, out.Name, tensor.FormatShape(shape), tensor.FormatShape(out.Shape))
+	}
+	return nil
+}
+
 // CheckOut requires out to have the shape and type of x.
 func CheckOut(op string, out, x *Operand) error {
 	if out.DType != x.DType || out.ItemSize != x.ItemSize {

@@ -5,6 +5,7 @@ import (
 
 	"gogpu/gogpu/device"
 	"gogpu/gogpu/device/cpu"
+	"gogpu/gogpu/device/cuda"
 	"gogpu/gogpu/tensor"
 )
 
@@ -53,4 +54,22 @@ func copyNow(ctx context.Context, op string, dst, src *Operand) error {
 		return err
 	}
 	return device.Drain(ctx, c.Device, c.Stream)
+}
+
+// Send copies a slice to the target's memory.
+func Send[T any](ctx context.Context, t *Target, to uintptr, values []T) error {
+	if t.GPU == nil {
+		copy(tensor.Slice[T](to, int64(len(values))), values)
+		return nil
+	}
+	return t.GPU.Upload(ctx, to, cuda.BytesOf(values), t.Stream)
+}
+
+// Fetch fills a slice from the target's memory, once the work before has finished.
+func Fetch[T any](ctx context.Context, t *Target, into []T, from uintptr) error {
+	if t.GPU == nil {
+		copy(into, tensor.Slice[T](from, int64(len(into))))
+		return nil
+	}
+	return t.GPU.Download(ctx, cuda.BytesOf(into), from, t.Stream)
 }

@@ -18,18 +18,31 @@ func (b *Builtin[K]) Launch(t *Target, key K, config cuda.Config, words ...int64
 
 // LaunchStructs is Launch for a kernel whose first arguments are structs, with fields that are all 8 bytes wide.
 func (b *Builtin[K]) LaunchStructs(t *Target, key K, config cuda.Config, structs [][]int64, words ...int64) error {
-	f, err := b.On(t.GPU, key)
-	if err != nil {
-		return err
-	}
 	p := cuda.NewParams()
 	defer p.Release()
 	for _, fields := range structs {
 		p.Bytes(cuda.BytesOf(fields))
 	}
 	p.Ints(words...)
+	return b.LaunchWith(t, key, config, p)
+}
+
+// LaunchWith is Launch for arguments that the caller has laid out.
+func (b *Builtin[K]) LaunchWith(t *Target, key K, config cuda.Config, p *cuda.Params) error {
+	f, err := b.On(t.GPU, key)
+	if err != nil {
+		return err
+	}
 	return t.Launch(f, config, p)
 }
+
+// Blocks is a launch of so many blocks, with the grid and the block both along x.
+func Blocks(count int64, threads int) cuda.Config {
+	return cuda.Config{Grid: cuda.Dim{count, 1, 1}, Block: cuda.Dim{int64(threads), 1, 1}}
+}
+
+// Warps is a launch with a warp for each of so many rows.
+func Warps(rows int64) cuda.Config { return Blocks(CeilDiv(rows, 8), 256) }
 
 // Reserve plans a piece of spare memory, and returns its offset from Spare.
 func (t *Target) Reserve(bytes int64) (offset int64) {

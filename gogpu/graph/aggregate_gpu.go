@@ -3,7 +3,6 @@ package graph
 import (
 	"context"
 	"math"
-	"math/bits"
 
 	"gogpu/gogpu/compile"
 	"gogpu/gogpu/device/cuda"
@@ -51,7 +50,7 @@ func aggregateShape(width, itemSize, addresses int64) gatherShape {
 		// The whole graph is walked for each slice of two lines, of which the L2 cache holds more than of whole rows.
 		lanes = min(lanes, 2*cacheLine/(vec*itemSize))
 	}
-	lanes = min(lanes, 1<<bits.Len64(uint64(width/vec-1)))
+	lanes = min(lanes, dispatch.PowerOfTwo(width/vec))
 	return gatherShape{lanes: int(lanes), vec: int(vec)}
 }
 
@@ -80,5 +79,5 @@ func (a *aggregation) launch(plan *gatherPlan, key aggregateKey, p *cuda.Params)
 		slices = min(slices, dispatch.CeilDiv(64*int64(a.GPU.SMCount), config.Grid[0]))
 	}
 	config.Grid[1] = slices
-	return launchWith(&a.Target, &aggregateKernel, key, config, p)
+	return aggregateKernel.LaunchWith(&a.Target, key, config, p)
 }

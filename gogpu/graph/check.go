@@ -114,17 +114,8 @@ func Indexed(name string, shape []int64, at int64) string {
 // Integer fetches a signed integer of up to 8 bytes from the target's memory.
 func Integer(ctx context.Context, t *dispatch.Target, ptr uintptr, bytes int64) (int64, error) {
 	word, unused := []int64{0}, 64-8*bytes
-	err := fetch(ctx, t, cuda.BytesOf(word)[:bytes], ptr)
+	err := dispatch.Fetch(ctx, t, cuda.BytesOf(word)[:bytes], ptr)
 	return word[0] << unused >> unused, err
-}
-
-// fetch copies values from the target's memory, once the work before has finished.
-func fetch[T any](ctx context.Context, t *dispatch.Target, into []T, ptr uintptr) error {
-	if t.GPU == nil {
-		copy(into, tensor.Slice[T](ptr, int64(len(into))))
-		return nil
-	}
-	return t.GPU.Download(ctx, cuda.BytesOf(into), ptr, t.Stream)
 }
 
 func elementText(ctx context.Context, t *dispatch.Target, o *dispatch.Operand, at int64) (string, error) {
@@ -176,13 +167,13 @@ func survey(ctx context.Context, t *dispatch.Target, checks []Values) ([]finding
 	}
 	for i, v := range checks {
 		blocks := min(max(dispatch.CeilDiv(v.Of.Len(), threads*perThread), 1), 2048)
-		config := lineOfBlocks(blocks, threads)
+		config := dispatch.Blocks(blocks, threads)
 		if err := checkKernel.Launch(t, checkKey{v.Of.DType, v.floats()}, config, v.Of.Address(), v.Of.Len(),
 			int64(math.Float64bits(v.Low)), int64(math.Float64bits(v.High)), int64(v.Into), int64(ptr)+size*int64(i)); err != nil {
 			return nil, err
 		}
 	}
-	return found, fetch(ctx, t, found, ptr)
+	return found, dispatch.Fetch(ctx, t, found, ptr)
 }
 
 func (v Values) surveyHost(ctx context.Context, found *finding) error {

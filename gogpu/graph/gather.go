@@ -98,13 +98,13 @@ func (p *gatherPlan) argument(to *cuda.Params, partials uintptr, width int64) {
 // config is a launch in which nothing takes a second turn along x.
 func (p *gatherPlan) config(s gatherShape) cuda.Config {
 	if s.hubs {
-		return lineOfBlocks(p.hubCount, s.threads())
+		return dispatch.Blocks(p.hubCount, s.threads())
 	}
-	return lineOfBlocks(dispatch.CeilDiv(p.pieceCount+p.Nodes, int64(s.threads()/s.lanes)), s.threads())
+	return dispatch.Blocks(dispatch.CeilDiv(p.pieceCount+p.Nodes, int64(s.threads()/s.lanes)), s.threads())
 }
 
 // offsetsOnHost downloads a GPU's offsets.
 func offsetsOnHost(ctx context.Context, t *dispatch.Target, c CSR) ([]int32, error) {
 	offsets := make([]int32, c.Nodes+1)
-	return offsets, fetch(ctx, t, offsets, c.Offsets)
+	return offsets, dispatch.Fetch(ctx, t, offsets, c.Offsets)
 }

@@ -153,7 +153,7 @@ func (l *Landmarks) bounds(ctx context.Context, t *dispatch.Target, u, v *dispat
 	}
 	count, pitch := int64(len(l.Vertices)), pitchOf(len(l.Vertices))
 	if t.GPU != nil {
-		return boundsKernel.Launch(t, struct{}{}, lineOfBlocks(dispatch.CeilDiv(8*pairs, 256), 256), int64(l.from), int64(l.to), int64(l.labels),
+		return boundsKernel.Launch(t, struct{}{}, dispatch.Blocks(dispatch.CeilDiv(8*pairs, 256), 256), int64(l.from), int64(l.to), int64(l.labels),
 			int64(l.rounding), int64(us.Into), int64(vs.Into), int64(lowers), int64(uppers), pairs, count, pitch)
 	}
 	ends, labels, r := tensor.Slice[int32](ptr, 2*pairs), tensor.Slice[int32](l.labels, nodes), &tensor.Slice[rounding](l.rounding, 1)[0]

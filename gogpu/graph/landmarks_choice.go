@@ -210,5 +210,5 @@ func pick[T int32 | float32](ctx context.Context, t *dispatch.Target, words uint
 	if err := pickKernel.Launch(t, struct{}{}, dispatch.Flat(rows*count), int64(words), int64(listed), int64(into), pitch, count, rows*count); err != nil {
 		return nil, err
 	}
-	return picked, fetch(ctx, t, picked, into)
+	return picked, dispatch.Fetch(ctx, t, picked, into)
 }

@@ -77,9 +77,9 @@ func (f *pathFinder) componentsOnGPU(ctx context.Context, c CSR, labels uintptr)
 		}
 	}
 	count := []int32{0}
-	if err := fetch(ctx, f.Target, count, listed); err != nil {
+	if err := dispatch.Fetch(ctx, f.Target, count, listed); err != nil {
 		return nil, err
 	}
 	found := make([]component, count[0])
-	return found, fetch(ctx, f.Target, found, listed+8)
+	return found, dispatch.Fetch(ctx, f.Target, found, listed+8)
 }

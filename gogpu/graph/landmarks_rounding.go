@@ -58,11 +58,11 @@ func takeCensus(ctx context.Context, t *dispatch.Target, c CSR) (*census, error)
 		if err != nil {
 			return nil, err
 		}
-		config := lineOfBlocks(min(dispatch.CeilDiv(c.Edges, 4096), 1024), 256)
+		config := dispatch.Blocks(min(dispatch.CeilDiv(c.Edges, 4096), 1024), 256)
 		if err := weightsKernel.Launch(t, struct{}{}, config, int64(c.Weights), int64(ptr), c.Edges); err != nil {
 			return nil, err
 		}
-		return &found[0], fetch(ctx, t, found, ptr)
+		return &found[0], dispatch.Fetch(ctx, t, found, ptr)
 	}
 	return &found[0], nil
 }

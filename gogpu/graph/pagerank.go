@@ -2,7 +2,6 @@ package graph
 
 import (
 	"context"
-	"slices"
 
 	"gogpu/gogpu/dispatch"
 	"gogpu/gogpu/fault"
@@ -90,15 +89,8 @@ func (p *pageRank) checkArrays() error {
 	if len(shape) == 2 {
 		p.rankings = shape[0]
 	}
-	if p.out.DType != tensor.Float32 {
-		return fault.Type.Errorf("%s: expected %s to be float32, got %s", pageRankOp, p.out.Name, p.out.DType)
-	}
-	if !slices.Equal(p.out.Shape, shape) {
-		return fault.Value.Errorf("%s: expected %s to have shape %s, got %s",
-			pageRankOp, p.out.Name, tensor.FormatShape(shape), tensor.FormatShape(p.out.Shape))
-	}
-	p.out.Write, p.Operands = true, append(p.Operands, p.out)
-	return dispatch.CheckWrites(pageRankOp, p.Operands)
+	p.Operands = append(p.Operands, p.out)
+	return checkOutput(pageRankOp, p.out, tensor.Float32, shape)
 }
 
 func (p *pageRank) run(ctx context.Context) error {

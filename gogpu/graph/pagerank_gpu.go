@@ -2,7 +2,6 @@ package graph
 
 import (
 	"context"
-	"math/bits"
 	"os"
 	"slices"
 	"unsafe"
@@ -79,7 +78,7 @@ func groupWidth(rankings int64) int64 {
 	if rankings == 1 {
 		return 1
 	}
-	return min(max(int64(1)<<bits.Len64(uint64(rankings-1)), rankPack), gpuWidth)
+	return min(max(dispatch.PowerOfTwo(rankings), rankPack), gpuWidth)
 }
 
 func (p *pageRank) onGPU(ctx context.Context, keep Keep, j jumps) (_ walker, err error) {
@@ -150,7 +149,7 @@ func (w *gpuWalker) start(ctx context.Context, first int64, last bool) (int64, e
 	defer p.Release()
 	p.Ints(w.g.Nodes)
 	blocks := min(dispatch.CeilDiv(w.g.Nodes*w.width, 256), 8*int64(w.sms()))
-	if err := launchWith(&w.Target, &startKernel, int(w.width), lineOfBlocks(blocks, 256), p); err != nil {
+	if err := startKernel.LaunchWith(&w.Target, int(w.width), dispatch.Blocks(blocks, 256), p); err != nil {
 		return 0, err
 	}
 	return count, w.advance(ctx, last)
@@ -178,7 +177,7 @@ func (w *gpuWalker) stepOne(p *cuda.Params) error {
 	p.Ints(int64(w.partials), int64(w.partials)+4*w.tiles.count)
 	config := w.tiles.config()
 	config.Early = true
-	return launchWith(&w.Target, &oneKernel, w.chances != 0, config, p)
+	return oneKernel.LaunchWith(&w.Target, w.chances != 0, config, p)
 }
 
 func manyShape(width int64, hubs bool) gatherShape {
@@ -192,7 +191,7 @@ func (w *gpuWalker) stepMany(p *cuda.Params) error {
 		config := w.gather.config(key.gatherShape)
 		// Each block ends by adding to the same sums, so there must not be too many.
 		config.Grid[0] = min(config.Grid[0], 64*int64(w.sms()))
-		return launchWith(&w.Target, &manyKernel, key, config, p)
+		return manyKernel.LaunchWith(&w.Target, key, config, p)
 	}
 	if err := launch(false); err != nil || w.gather.hubCount == 0 {
 		return err
@@ -202,7 +201,7 @@ func (w *gpuWalker) stepMany(p *cuda.Params) error {
 
 func (w *gpuWalker) changes(ctx context.Context) (before, latest float64, err error) {
 	ring := make([]gpuSums, sumsRing)
-	err = fetch(ctx, &w.Target, ring, w.sums)
+	err = dispatch.Fetch(ctx, &w.Target, ring, w.sums)
 	largest := func(step int64) float64 { return float64(slices.Max(ring[step%sumsRing].change[:w.count])) / fixedOne }
 	return largest(w.steps - 1), largest(w.steps), err
 }

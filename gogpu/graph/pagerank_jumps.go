@@ -123,7 +123,7 @@ func (p *pageRank) rowTotals(ctx context.Context, keep Keep, rows uintptr) ([]fl
 		return nil, err
 	}
 	sums := make([]float64, p.rankings*blocks)
-	err = fetch(ctx, &p.Target, sums, room)
+	err = dispatch.Fetch(ctx, &p.Target, sums, room)
 	for i, sum := range sums {
 		totals[int64(i)/blocks] += sum
 	}

@@ -67,7 +67,7 @@ func (p *tilePlan) argument(to *cuda.Params) {
 }
 
 func (p *tilePlan) config() cuda.Config {
-	config := lineOfBlocks(p.count, tileThreads)
+	config := dispatch.Blocks(p.count, tileThreads)
 	config.Shared = 4 * int(p.capacity)
 	return config
 }
@@ -115,6 +115,6 @@ func (w *walk) tilePlan(ctx context.Context) (tilePlan, error) {
 		defer params.Release()
 		p.argument(params)
 		params.Ints(int64(in.Targets), int64(w.chances), int64(p.chances), in.Nodes)
-		return p, launchWith(t, orderKernel, struct{}{}, p.config(), params)
+		return p, orderKernel.LaunchWith(t, struct{}{}, p.config(), params)
 	})
 }

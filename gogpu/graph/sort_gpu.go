@@ -3,7 +3,6 @@ package graph
 import (
 	"context"
 
-	"gogpu/gogpu/compile"
 	"gogpu/gogpu/dispatch"
 )
 
@@ -18,7 +17,7 @@ const (
 type buildStep struct{ dispatch.Builtin[struct{}] }
 
 func newBuildStep(entry string) *buildStep {
-	return &buildStep{dispatch.Builtin[struct{}]{File: "graph/build.cu", Entry: entry, Defines: func(struct{}) []compile.Define { return nil }}}
+	return &buildStep{dispatch.Builtin[struct{}]{File: "graph/build.cu", Entry: entry}}
 }
 
 var (
@@ -43,7 +42,7 @@ func (b *buildStep) over(t *dispatch.Target, n, perBlock int64, words ...uintptr
 	for _, word := range words {
 		args = append(args, int64(word))
 	}
-	return b.Launch(t, struct{}{}, lineOfBlocks(dispatch.CeilDiv(n, perBlock), buildThreads), args...)
+	return b.Launch(t, struct{}{}, dispatch.Blocks(dispatch.CeilDiv(n, perBlock), buildThreads), args...)
 }
 
 // prefixSums replaces each of n int32 values with the sum of those before it.
@@ -94,7 +93,7 @@ func (s *sorter) compressOnGPU(ctx context.Context, keep Keep, nodes int64, rule
 		err = prefixSums(t, places, s.n+1)
 	}
 	if err == nil {
-		err = fetch(ctx, t, edges, places+uintptr(4*s.n))
+		err = dispatch.Fetch(ctx, t, edges, places+uintptr(4*s.n))
 	}
 	if err != nil {
 		return CSR{}, err

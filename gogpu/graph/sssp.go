@@ -106,11 +106,8 @@ func (g *Graph) checkSSSP(op string, operands []*dispatch.Operand, variant strin
 // checkOutput marks an operand as written, and requires a type and a shape.
 func checkOutput(op string, o *dispatch.Operand, dtype tensor.DType, shape []int64) error {
 	o.Write = true
-	if o.DType != dtype {
-		return fault.Type.Errorf("%s: expected %s to be %s, got %s", op, o.Name, dtype, o.DType)
-	}
-	if !slices.Equal(o.Shape, shape) {
-		return fault.Value.Errorf("%s: expected %s to have shape %s, got %s", op, o.Name, tensor.FormatShape(shape), tensor.FormatShape(o.Shape))
+	if err := dispatch.CheckResult(op, o, dtype, shape); err != nil {
+		return err
 	}
 	return dispatch.CheckWrites(op, []*dispatch.Operand{o})
 }
@@ -131,7 +128,7 @@ func (g *Graph) readVertices(ctx context.Context, on *dispatch.Target, o *dispat
 		if err := Check(ctx, on, rule); err != nil {
 			return err
 		}
-		return fetch(ctx, on, vertices, ptr)
+		return dispatch.Fetch(ctx, on, vertices, ptr)
 	})
 }
 

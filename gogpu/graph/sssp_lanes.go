@@ -49,7 +49,7 @@ func (f *pathFinder) sweepLanes(ctx context.Context, sources []int32, table tens
 		return false, err
 	}
 	changed, pitch, count := before+uintptr(maskBytes), table.Strides[1]/4, int64(len(sources))
-	if err := lanesStartKernel.Launch(f.Target, struct{}{}, lineOfBlocks(min(dispatch.CeilDiv(c.Nodes, 8), 4096), 256),
+	if err := lanesStartKernel.Launch(f.Target, struct{}{}, dispatch.Blocks(min(dispatch.CeilDiv(c.Nodes, 8), 4096), 256),
 		int64(listed), int64(table.Ptr), int64(before), int64(changed), c.Nodes, pitch, count, pitchOf(len(sources))); err != nil {
 		return false, err
 	}
@@ -57,7 +57,7 @@ func (f *pathFinder) sweepLanes(ctx context.Context, sources []int32, table tens
 	for sweeps := int64(1); sweeps <= maxSweeps || f.variant == lanes; sweeps++ {
 		for first := int64(0); first < c.Edges; first += phase {
 			end := min(first+phase, c.Edges)
-			if err := lanesKernel.LaunchStructs(f.Target, struct{}{}, lineOfBlocks(dispatch.CeilDiv(end-first, sweepBlockEdges), sweepThreads), [][]int64{{
+			if err := lanesKernel.LaunchStructs(f.Target, struct{}{}, dispatch.Blocks(dispatch.CeilDiv(end-first, sweepBlockEdges), sweepThreads), [][]int64{{
 				int64(heads), int64(c.Targets), int64(c.Weights), int64(table.Ptr), int64(before), int64(changed),
 				c.Nodes, c.Edges, pitch, first, end,
 			}}); err != nil {
@@ -66,7 +66,7 @@ func (f *pathFinder) sweepLanes(ctx context.Context, sources []int32, table tens
 		}
 		// Sweeps after the last change cost less than a wait for each would.
 		if news := []int32{0}; sweeps%sweepsPerWait == 0 {
-			if err := fetch(ctx, f.Target, news, changed+uintptr(4*c.Nodes)); err != nil || news[0] == 0 {
+			if err := dispatch.Fetch(ctx, f.Target, news, changed+uintptr(4*c.Nodes)); err != nil || news[0] == 0 {
 				return err == nil, err
 			}
 		}

@@ -85,7 +85,7 @@ func (f *pathFinder) runTeams(ctx context.Context, c CSR, sources []int32, dista
 			int64(lists), int64(lists) + count*2*4*c.Nodes, int64(state), c.Nodes, maxPieces(c), pauseMs * int64(f.GPU.ClockKhz),
 		}})
 		if err == nil {
-			err = fetch(ctx, f.Target, teams, state)
+			err = dispatch.Fetch(ctx, f.Target, teams, state)
 		}
 	}
 	f.deep = f.deep || slices.ContainsFunc(teams, func(t searchTeam) bool { return -t.nextRound > deepRounds })

@@ -18,7 +18,7 @@ import (
 )
 
 func probe(entry string) *dispatch.Builtin[struct{}] {
-	return &dispatch.Builtin[struct{}]{File: "measure/probes.cu", Entry: entry, Defines: func(struct{}) []compile.Define { return nil }}
+	return &dispatch.Builtin[struct{}]{File: "measure/probes.cu", Entry: entry}
 }
 
 var (

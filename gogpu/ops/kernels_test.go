@@ -3,7 +3,6 @@ package ops
 import (
 	"testing"
 
-	"gogpu/gogpu/compile"
 	"gogpu/gogpu/dispatch"
 	"gogpu/gogpu/internal/buildkit"
 	"gogpu/gogpu/tensor"
@@ -65,11 +64,11 @@ func allBuilds(capability int) (builds []buildkit.Build) {
 		builds = append(builds, buildkit.Of(&dispatch.Strided, key, capability))
 	}
 	for _, entry := range []string{"read_memory", "fma_float32", "fma_float64", "nothing"} {
-		probe := &dispatch.Builtin[string]{File: "measure/probes.cu", Entry: entry, Defines: func(string) []compile.Define { return nil }}
+		probe := &dispatch.Builtin[string]{File: "measure/probes.cu", Entry: entry}
 		builds = append(builds, buildkit.Of(probe, entry, capability))
 	}
 	// gogpu/measure's tests compile it with each instruction.
-	probe := &dispatch.Builtin[string]{File: "measure/tensor_cores.cu", Entry: "tensor_cores", Defines: func(string) []compile.Define { return nil }}
+	probe := &dispatch.Builtin[string]{File: "measure/tensor_cores.cu", Entry: "tensor_cores"}
 	return append(builds, buildkit.Of(probe, "default", capability))
 }
 

@@ -74,7 +74,7 @@ func (s *similarity) readArrays(op string) error {
 	if max(s.m, s.n, s.dim) > MaxMatrixSide {
 		return refuse("at most 2,000,000,000 rows and columns")
 	}
-	return checkResult(op, s.out, tensor.Float32, slices.Concat(q[:len(q)-1], v[:len(v)-1]))
+	return dispatch.CheckResult(op, s.out, tensor.Float32, slices.Concat(q[:len(q)-1], v[:len(v)-1]))
 }
 
 func (s *similarity) readOptions(op string, o Scoring) (err error) {

@@ -4,7 +4,6 @@ import (
 	"math"
 
 	"gogpu/gogpu/compile"
-	"gogpu/gogpu/device/cuda"
 	"gogpu/gogpu/dispatch"
 	"gogpu/gogpu/fault"
 	"gogpu/gogpu/tensor"
@@ -107,14 +106,11 @@ func (s *similarity) planProduct() error {
 }
 
 func (s *similarity) launch() error {
-	blocks := func(count int64) cuda.Config {
-		return cuda.Config{Grid: cuda.Dim{count, 1, 1}, Block: cuda.Dim{lineThreads, 1, 1}}
-	}
 	args := []int64{s.queries.Address(), s.vectors.Address(), s.out.Address(), s.m, s.n, s.dim, int64(math.Float32bits(s.threshold))}
 	if g := s.product; g != nil {
 		ofQueries, ofVectors := int64(s.Spare)+s.lengths[0], int64(s.Spare)+s.lengths[1]
 		if s.metric != metricIP {
-			config := blocks(dispatch.CeilDiv(s.m+s.n, lineThreads/32))
+			config := dispatch.Blocks(dispatch.CeilDiv(s.m+s.n, lineThreads/32), lineThreads)
 			if err := similarityLengths.Launch(&s.Target, s.key, config, args[0], args[1], ofQueries, ofVectors, s.m, s.n, s.dim); err != nil {
 				return err
 			}
@@ -128,5 +124,5 @@ func (s *similarity) launch() error {
 		}
 		args = append(args, ofQueries, ofVectors)
 	}
-	return s.kernel.Launch(&s.Target, s.key, blocks(s.blocks), args...)
+	return s.kernel.Launch(&s.Target, s.key, dispatch.Blocks(s.blocks, lineThreads), args...)
 }

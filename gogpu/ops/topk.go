@@ -40,10 +40,10 @@ func PlanTopK(r dispatch.Request, x, values, indices *dispatch.Operand, k, axis 
 	}
 	shape := slices.Clone(x.Shape)
 	shape[at] = k
-	if err := checkResult(op, values, x.DType, shape); err != nil {
+	if err := dispatch.CheckResult(op, values, x.DType, shape); err != nil {
 		return nil, err
 	}
-	if err := checkResult(op, indices, tensor.Int64, shape); err != nil {
+	if err := dispatch.CheckResult(op, indices, tensor.Int64, shape); err != nil {
 		return nil, err
 	}
 	t := &topk{x: x, values: values, indices: indices, rows: linesOf(x.Shape, at, at).count(), length: x.Shape[at], k: k, largest: largest}
@@ -60,16 +60,6 @@ func PlanTopK(r dispatch.Request, x, values, indices *dispatch.Operand, k, axis 
 		}
 	}
 	return &t.Call, t.planGPU(variant)
-}
-
-func checkResult(op string, out *dispatch.Operand, dtype tensor.DType, shape []int64) error {
-	if out.DType != dtype {
-		return fault.Type.Errorf("%s: expected %s to be %s, got %s", op, out.Name, dtype, out.DType)
-	}
-	if !slices.Equal(out.Shape, shape) {
-		return fault.Value.Errorf("%s: expected %s to have shape %s, got %s", op, out.Name, tensor.FormatShape(shape), tensor.FormatShape(out.Shape))
-	}
-	return nil
 }
 
 func movedToEnd(axes []int64, at int) []int64 {

@@ -2,7 +2,6 @@ package ops
 
 import (
 	"math"
-	"math/bits"
 	"strconv"
 
 	"gogpu/gogpu/compile"
@@ -53,8 +52,6 @@ type topkStage struct {
 	valuesAt, indicesAt int64
 }
 
-func powerAbove(n int64) int64 { return 1 << bits.Len64(uint64(n-1)) }
-
 func (t *topk) planGPU(variant string) (err error) {
 	if t.kernel, err = topkLadder.choose(variant); err != nil {
 		return err
@@ -83,13 +80,13 @@ func (t *topk) planGPU(variant string) (err error) {
 }
 
 func (t *topk) stage(gpu *cuda.Properties, length int64) topkStage {
-	s := topkStage{key: topkKey{dtype: t.x.DType, largest: t.largest}, length: length, pieces: 1, most: max(32, powerAbove(t.k))}
+	s := topkStage{key: topkKey{dtype: t.x.DType, largest: t.largest}, length: length, pieces: 1, most: max(32, dispatch.PowerOfTwo(t.k))}
 	blocks, threads, entryBytes := t.rows, int64(256), max(8, 2*t.x.ItemSize)
 	switch t.kernel {
 	case topkRadix:
 		s.room = s.most
 	case topkShuffle:
-		blocks, s.key.items = dispatch.CeilDiv(t.rows, 8), int(powerAbove(dispatch.CeilDiv(length, 32)))
+		blocks, s.key.items = dispatch.CeilDiv(t.rows, 8), int(dispatch.PowerOfTwo(dispatch.CeilDiv(length, 32)))
 	case topkFiltered:
 		s.pieces, threads = t.share(int64(gpu.SMCount), length)
 		blocks *= s.pieces

@@ -67,7 +67,7 @@ func (x *Index) add(t *task, vectors, ids *dispatch.Operand) (err error) {
 	if err := t.ingest(fresh.rows, vectors, 0); err != nil {
 		return err
 	}
-	if err := send(t, fresh.rows.ids, fresh.ids); err != nil {
+	if err := dispatch.Send(t.ctx, &t.Target, fresh.rows.ids, fresh.ids); err != nil {
 		return err
 	}
 	switch {

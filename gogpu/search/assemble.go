@@ -95,7 +95,7 @@ func (x *Index) fill(t *task, c *contents, counts []int64, store func(rows block
 		if err := store(c.rows); err != nil {
 			return err
 		}
-		if err := send(t, c.rows.ids, c.ids); err != nil {
+		if err := dispatch.Send(t.ctx, &t.Target, c.rows.ids, c.ids); err != nil {
 			return err
 		}
 		x.nextID = max(x.nextID, slices.Max(c.ids)+1)

@@ -118,7 +118,7 @@ func (t *task) ingestOnGPU(dst block, o *dispatch.Operand) (flaw, error) {
 		if t.metric == scan.Cosine {
 			directed = 1
 		}
-		return ingestRows.Launch(&t.Target, conversion{m.DType, t.dtype}, warps(m.Shape[0]),
+		return ingestRows.Launch(&t.Target, conversion{m.DType, t.dtype}, dispatch.Warps(m.Shape[0]),
 			int64(to.values), int64(to.norms), int64(m.Ptr), m.Strides[0], m.Strides[1],
 			m.Shape[0], t.dim, t.pitch/t.dtype.Size(), directed, row, int64(verdict.values))
 	}
@@ -129,7 +129,7 @@ func (t *task) ingestOnGPU(dst block, o *dispatch.Operand) (flaw, error) {
 		err = t.Run(t.ctx, []*dispatch.Operand{o}, func() error { return launch(0, o.Tensor) })
 	}
 	if err == nil {
-		err = fetch(t, first, verdict.values)
+		err = dispatch.Fetch(t.ctx, &t.Target, first, verdict.values)
 	}
 	return first[0], err
 }

@@ -2,7 +2,6 @@ package search
 
 import (
 	"gogpu/gogpu/compile"
-	"gogpu/gogpu/device/cuda"
 	"gogpu/gogpu/dispatch"
 	"gogpu/gogpu/tensor"
 )
@@ -11,7 +10,7 @@ import (
 type only struct{}
 
 func plain(name string) *dispatch.Builtin[only] {
-	return &dispatch.Builtin[only]{File: "search/" + name + ".cu", Entry: name, Defines: func(only) []compile.Define { return nil }}
+	return &dispatch.Builtin[only]{File: "search/" + name + ".cu", Entry: name}
 }
 
 type conversion struct{ from, to tensor.DType }
@@ -32,9 +31,3 @@ var (
 	allowList = plain("index_allow_list")
 	allowMark = plain("index_allow_mark")
 )
-
-// warps is a launch with a warp for each row.
-func warps(rows int64) cuda.Config {
-	const perBlock = 8
-	return cuda.Config{Grid: cuda.Dim{dispatch.CeilDiv(rows, perBlock), 1, 1}, Block: cuda.Dim{32 * perBlock, 1, 1}}
-}

@@ -3,6 +3,7 @@ package search
 import (
 	"slices"
 
+	"gogpu/gogpu/dispatch"
 	"gogpu/gogpu/search/scan"
 	"gogpu/gogpu/tensor"
 )
@@ -76,7 +77,7 @@ func (t *task) unfilled(p plan) (queries []int32, err error) {
 	if err := t.Move(t.ctx, &dense, &column); err != nil {
 		return nil, err
 	}
-	err = fetch(t, last, room.values)
+	err = dispatch.Fetch(t.ctx, &t.Target, last, room.values)
 	for i, id := range last {
 		if id == noID {
 			queries = append(queries, int32(i))

@@ -38,7 +38,7 @@ func (x *Index) Recall(ctx context.Context, r dispatch.Request, q *Query) (float
 				if err := x.answer(t, p); err != nil {
 					return err
 				}
-				if err := fetch(t, results[i], p.ids); err != nil {
+				if err := dispatch.Fetch(t.ctx, &t.Target, results[i], p.ids); err != nil {
 					return err
 				}
 			}

@@ -37,10 +37,8 @@ func (x *Index) begin(ctx context.Context, op string, r dispatch.Request, operan
 	if err != nil {
 		return nil, err
 	}
-	if target.GPU != nil {
-		if capturing, _ := target.GPU.Capturing(target.Stream); capturing {
-			return nil, fault.Value.Errorf("%s: a CUDA graph cannot capture a call on an index, which waits for the GPU", op)
-		}
+	if target.Capturing() {
+		return nil, fault.Value.Errorf("%s: a CUDA graph cannot capture a call on an index, which waits for the GPU", op)
 	}
 	target.Device = x.device
 	return &task{Target: target, format: x.format, ctx: ctx}, nil
@@ -121,29 +119,11 @@ func (t *task) alloc(bytes int64) (block, error) {
 	return b, buffer.Acquire(t.Stream, true)
 }
 
-// send copies a slice to the device.
-func send[T any](t *task, to uintptr, values []T) error {
-	if t.GPU == nil {
-		copy(tensor.Slice[T](to, int64(len(values))), values)
-		return nil
-	}
-	return t.GPU.Upload(t.ctx, to, cuda.BytesOf(values), t.Stream)
-}
-
-// fetch fills a slice from the device, after the work so far.
-func fetch[T any](t *task, values []T, from uintptr) error {
-	if t.GPU == nil {
-		copy(values, tensor.Slice[T](from, int64(len(values))))
-		return nil
-	}
-	return t.GPU.Download(t.ctx, cuda.BytesOf(values), from, t.Stream)
-}
-
 // upload returns new memory that holds a slice.
 func upload[T any](t *task, values []T) (block, error) {
 	b, err := t.alloc(int64(len(cuda.BytesOf(values))))
 	if err != nil {
 		return b, err
 	}
-	return b, send(t, b.values, values)
+	return b, dispatch.Send(t.ctx, &t.Target, b.values, values)
 }

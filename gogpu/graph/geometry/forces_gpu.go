@@ -3,7 +3,6 @@ package geometry
 import (
 	"context"
 	"math"
-	"math/bits"
 
 	"gogpu/gogpu/compile"
 	"gogpu/gogpu/dispatch"
@@ -68,7 +67,7 @@ func (f *forces) links() [][]int64 {
 
 func (f *forces) gather(key forcesKey) error {
 	width := max(f.width, 1) // without columns, the values are still checked
-	key.lanes = min(max(int64(1)<<bits.Len64(uint64(dispatch.CeilDiv(width, key.vec*key.packs)-1)), 4), 32)
+	key.lanes = min(max(dispatch.PowerOfTwo(dispatch.CeilDiv(width, key.vec*key.packs)), 4), 32)
 	config := teams(f.rows, key.lanes)
 	config.Grid[1] = dispatch.CeilDiv(width, key.vec*key.packs*key.lanes)
 	return gatherKernel.LaunchStructs(&f.Target, key, config, f.links(), f.embeddings.Address(), f.out.Address(), f.width)

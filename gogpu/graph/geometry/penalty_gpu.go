@@ -3,7 +3,6 @@ package geometry
 import (
 	"context"
 
-	"gogpu/gogpu/compile"
 	"gogpu/gogpu/dispatch"
 )
 
@@ -14,7 +13,7 @@ var (
 )
 
 func familyKernel(step string) *dispatch.Builtin[struct{}] {
-	return &dispatch.Builtin[struct{}]{File: "geometry/families.cu", Entry: "families_" + step, Defines: func(struct{}) []compile.Define { return nil }}
+	return &dispatch.Builtin[struct{}]{File: "geometry/families.cu", Entry: "families_" + step}
 }
 
 const (

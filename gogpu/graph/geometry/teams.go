@@ -34,7 +34,7 @@ func teamKernel(file, entry string) *dispatch.Builtin[teamKey] {
 }
 
 func teams(count, lanes int64) cuda.Config {
-	return cuda.Config{Grid: cuda.Dim{dispatch.CeilDiv(count*lanes, teamThreads), 1, 1}, Block: cuda.Dim{teamThreads, 1, 1}}
+	return dispatch.Blocks(dispatch.CeilDiv(count*lanes, teamThreads), teamThreads)
 }
 
 // pairs gives each team several pairs to measure, once there are enough to fill the GPU many times.

@@ -24,10 +24,6 @@ func builtin(name string) *dispatch.Builtin[tensor.DType] {
 
 var centreKernel, prepareKernel, nearestKernel, averageKernel = builtin("centre"), builtin("prepare"), builtin("nearest"), builtin("average")
 
-func warpEach(count int64) cuda.Config {
-	return cuda.Config{Grid: cuda.Dim{dispatch.CeilDiv(count, 8), 1, 1}, Block: cuda.Dim{256, 1, 1}}
-}
-
 type onGPU struct {
 	problem
 	chunk, pitch int64 // rows in a product, and halves in each
@@ -106,10 +102,10 @@ func (e *onGPU) use(ctx context.Context, addresses []uintptr) error {
 }
 
 func (e *onGPU) assign(ctx context.Context, labels []int32) error {
-	if err := centreKernel.Launch(e.Target, tensor.Float32, warpEach(e.dim), int64(e.centroids), e.lists, e.dim, e.centre); err != nil {
+	if err := centreKernel.Launch(e.Target, tensor.Float32, dispatch.Warps(e.dim), int64(e.centroids), e.lists, e.dim, e.centre); err != nil {
 		return err
 	}
-	if err := prepareKernel.Launch(e.Target, tensor.Float32, warpEach(e.lists),
+	if err := prepareKernel.Launch(e.Target, tensor.Float32, dispatch.Warps(e.lists),
 		0, int64(e.centroids), e.lists, e.dim, e.centre, e.listHalves, e.pitch, e.listScales, e.biases, 0); err != nil {
 		return err
 	}
@@ -133,14 +129,14 @@ func (e *onGPU) assignChunk(ctx context.Context, first, count int64) error {
 	case Cosine:
 		weights = e.weights + 8*first
 	}
-	if err := prepareKernel.Launch(e.Target, e.dtype, warpEach(count),
+	if err := prepareKernel.Launch(e.Target, e.dtype, dispatch.Warps(count),
 		e.addresses+8*first, 0, count, e.dim, centre, e.rowHalves, e.pitch, e.rowScales, 0, weights); err != nil {
 		return err
 	}
 	if err := e.product.Run(ctx); err != nil {
 		return err
 	}
-	return nearestKernel.Launch(e.Target, tensor.Float32, warpEach(count), e.scores, count, e.lists, e.labels+4*first)
+	return nearestKernel.Launch(e.Target, tensor.Float32, dispatch.Warps(count), e.scores, count, e.lists, e.labels+4*first)
 }
 
 func (e *onGPU) average(ctx context.Context, g *groups, weighted bool) error {

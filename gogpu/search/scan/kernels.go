@@ -54,7 +54,7 @@ var prepareKernel = dispatch.Builtin[tensor.DType]{File: "search/scan_prepare.cu
 }}
 
 func plainKernel(file, entry string) *dispatch.Builtin[struct{}] {
-	return &dispatch.Builtin[struct{}]{File: file, Entry: entry, Defines: func(struct{}) []compile.Define { return nil }}
+	return &dispatch.Builtin[struct{}]{File: file, Entry: entry}
 }
 
 var (
@@ -125,15 +125,11 @@ func poolRoom(k int64) int64 { return k + k/4 + 2*queueRows }
 
 // launch queues a kernel whose first argument is a problem.
 func launch[K comparable](t *dispatch.Target, b *dispatch.Builtin[K], key K, config cuda.Config, p *problem, rest func(*cuda.Params)) error {
-	f, err := b.On(t.GPU, key)
-	if err != nil {
-		return err
-	}
 	params := cuda.NewParams()
 	defer params.Release()
 	params.Bytes(cuda.BytesOf([]problem{*p}))
 	rest(params)
-	return t.Launch(f, config, params)
+	return b.LaunchWith(t, key, config, params)
 }
 
 // following is the shape of a launch that may start while the one before it runs.
