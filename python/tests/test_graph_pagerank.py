@@ -1,8 +1,5 @@
 """graph.pagerank, against SciPy in float64, NetworkX and published answers."""
 
-import os
-import signal
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import networkx as nx
@@ -12,7 +9,7 @@ import scipy.sparse
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import assert_same, public_data, sanitizer_test, to_numpy
+from support import INTERRUPT, assert_same, only, public_data, run, sanitizer_test, to_numpy
 
 import gogpu
 from gogpu._workloads import graphs
@@ -214,12 +211,14 @@ def test_bad_input(device, options, error, words):
 
 
 def test_ctrl_c_stops_it(device):
-    g = with_hubs(device)
-    expected = pagerank(g, iterations=3)
-    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
-    with pytest.raises(KeyboardInterrupt):
-        pagerank(g, iterations=10**12)
-    assert_same(pagerank(g, iterations=3), expected)
+    code = f"""
+        from test_graph_pagerank import assert_same, pagerank, with_hubs
+        g = with_hubs({device!r})
+        expected = pagerank(g, iterations=3)
+        interrupt(lambda: pagerank(g, iterations=10**12))
+        assert_same(pagerank(g, iterations=3), expected)
+    """
+    run(INTERRUPT + code, **only(device))
 
 
 def test_memory_levels_off(device):
