@@ -14,7 +14,9 @@ import (
 // A package may import those of later layers, and its own layer's only when both are in one top folder, as device/cpu and device are.
 var layers = [][]string{
 	{"pybind"},
-	{"images", "search", "graph"},
+	{"serve"},
+	{"recommend"},
+	{"images", "search", "graph", "encode"},
 	{"kernel", "ops", "measure"},
 	{"dispatch", "nvjpeg"},
 	{"device", "compile", "monitor", "nvtx", "cupti", "nsight"},
