@@ -2,6 +2,7 @@ package pybind
 
 import (
 	"context"
+	"encoding/json"
 	"slices"
 	"time"
 
@@ -51,8 +52,10 @@ func indexAnd(h Handle, op string, params ...named) (*search.Index, []dispatch.O
 	return x, o, err
 }
 
-func indexOptions(names []string, sizes []int64) search.Options {
-	return search.Options{Kind: names[0], Metric: names[1], DType: names[2], Dim: sizes[0], Lists: sizes[1], Probes: sizes[2]}
+// indexOptions reads search.Options from JSON.
+func indexOptions(text string) (o search.Options, err error) {
+	err = json.Unmarshal([]byte(text), &o)
+	return o, err
 }
 
 func deviceList(devices []int64) (list []int) {
@@ -62,20 +65,29 @@ func deviceList(devices []int64) (list []int) {
 	return list
 }
 
-// IndexNew makes an empty index. names are its kind, metric and dtype, and sizes its dim, lists and probes.
-func IndexNew(names []string, sizes, devices []int64) (Handle, Pending) {
-	o, list := indexOptions(names, sizes), deviceList(devices)
-	return keepIndex(func(context.Context) (*search.Index, error) { return search.New(o, list) })
+// IndexNew makes an empty index.
+func IndexNew(options string, devices []int64) (Handle, Pending, error) {
+	o, err := indexOptions(options)
+	if err != nil {
+		return 0, 0, err
+	}
+	list := deviceList(devices)
+	h, pending := keepIndex(func(context.Context) (*search.Index, error) { return search.New(o, list) })
+	return h, pending, nil
 }
 
 // IndexAssemble makes an index from search.Parts.
-func IndexAssemble(op string, names []string, sizes, devices []int64, vectors, ids, centroids *Value, counts []int64) (Handle, Pending, error) {
+func IndexAssemble(op, options string, devices []int64, vectors, ids, centroids *Value, counts []int64) (Handle, Pending, error) {
 	a, err := arrays(op, named{"the vectors", vectors}, optional("the ids", ids), optional("the centroids", centroids))
 	if err != nil {
 		return 0, 0, err
 	}
+	o, err := indexOptions(options)
+	if err != nil {
+		return 0, 0, err
+	}
 	detach(a)
-	o, list := indexOptions(names, sizes), deviceList(devices)
+	list := deviceList(devices)
 	parts := search.Parts{Vectors: &a[0], IDs: given(&a[1]), Centroids: given(&a[2]), Counts: slices.Clone(counts)}
 	h, pending := keepIndex(func(ctx context.Context) (*search.Index, error) { return search.Assemble(ctx, op, o, list, parts) })
 	return h, pending, nil
@@ -115,11 +127,21 @@ func IndexSetProbes(h Handle, probes int64) error {
 	return x.SetProbes(probes)
 }
 
+// IndexSetCandidates changes the default of an index's searches.
+func IndexSetCandidates(h Handle, candidates int64) error {
+	x, err := indexOf(h)
+	if err != nil {
+		return err
+	}
+	return x.SetCandidates(candidates)
+}
+
 // IndexState is a search.Info.
 type IndexState struct {
-	Kind, Metric, Dtype             string
-	Dim, Lists, Probes, Size, Bytes int64
-	Devices                         []int
+	Kind, Metric, Dtype                 string
+	Dim, Lists, Probes, Size, Bytes     int64
+	Candidates, CodeBytes, Degree, Bits int64
+	Devices                             []int
 }
 
 // IndexInfo describes an index.
@@ -129,5 +151,5 @@ func IndexInfo(h Handle) (IndexState, error) {
 		return IndexState{}, err
 	}
 	i := x.Info()
-	return IndexState{i.Kind, i.Metric, i.DType, i.Dim, i.Lists, i.Probes, i.Size, i.Bytes, i.Devices}, nil
+	return IndexState{i.Kind, i.Metric, i.DType, i.Dim, i.Lists, i.Probes, i.Size, i.Bytes, i.Candidates, i.CodeBytes, i.Degree, i.Bits, i.Devices}, nil
 }

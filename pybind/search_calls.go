@@ -28,7 +28,7 @@ func IndexTrain(h Handle, sample *Value, placement []int64) (Pending, error) {
 }
 
 // IndexSearch fills scores and ids.
-func IndexSearch(h Handle, queries, allow, scores, ids *Value, k, probes int64, variant string, placement []int64) (Pending, error) {
+func IndexSearch(h Handle, queries, allow, scores, ids *Value, k, probes, candidates int64, variant string, placement []int64) (Pending, error) {
 	x, err := indexOf(h)
 	if err != nil {
 		return 0, err
@@ -38,7 +38,7 @@ func IndexSearch(h Handle, queries, allow, scores, ids *Value, k, probes int64, 
 		return 0, err
 	}
 	r := request(placement)
-	q := &search.Query{Vectors: &o[0], Allow: given(&o[1]), Scores: &o[2], IDs: &o[3], K: k, Probes: probes, Variant: variant}
+	q := &search.Query{Vectors: &o[0], Allow: given(&o[1]), Scores: &o[2], IDs: &o[3], K: k, Probes: probes, Candidates: candidates, Variant: variant}
 	if done, err := x.SearchIfBrief(r, q); done || err != nil {
 		return 0, err
 	}
@@ -71,12 +71,12 @@ func IndexRemove(h Handle, ids *Value, placement []int64) (Handle, Pending, erro
 }
 
 // IndexRecall compares an index with an exact search. IndexNumber then has the recall.
-func IndexRecall(h Handle, queries, allow *Value, k, probes int64, placement []int64) (Handle, Pending, error) {
+func IndexRecall(h Handle, queries, allow *Value, k, probes, candidates int64, placement []int64) (Handle, Pending, error) {
 	x, o, err := indexAnd(h, "Index.recall", named{"queries", queries}, optional("allow", allow))
 	if err != nil {
 		return 0, 0, err
 	}
-	r, q := request(placement), &search.Query{Vectors: &o[0], Allow: given(&o[1]), K: k, Probes: probes}
+	r, q := request(placement), &search.Query{Vectors: &o[0], Allow: given(&o[1]), K: k, Probes: probes, Candidates: candidates}
 	result, pending := later(func(ctx context.Context) (float64, error) { return x.Recall(ctx, r, q) })
 	return result, pending, nil
 }

@@ -42,11 +42,11 @@ func (x *Index) Add(ctx context.Context, r dispatch.Request, vectors, ids *dispa
 		if count > scan.MaxRows-x.size {
 			return fault.Value.Errorf("%s: an index holds at most %d vectors, and has %d, but got %d more", op, scan.MaxRows, x.size, count)
 		}
-		return x.add(t, vectors, ids)
+		return x.kind.add(t, vectors, ids)
 	})
 }
 
-func (x *Index) add(t *task, vectors, ids *dispatch.Operand) (err error) {
+func (x stored) add(t *task, vectors, ids *dispatch.Operand) (err error) {
 	count := vectors.Shape[0]
 	trains := x.shouldTrain(count)
 	// An index without lists takes the vectors in its own spare slots. The others must sort them first.
@@ -72,7 +72,7 @@ func (x *Index) add(t *task, vectors, ids *dispatch.Operand) (err error) {
 	}
 	switch {
 	case trains:
-		err = x.train(t, nil, fresh)
+		err = x.cluster(t, nil, fresh)
 	case x.trained():
 		if err = x.insert(t, fresh); err == nil && x.trainAfter > 0 {
 			x.trainAfter -= count

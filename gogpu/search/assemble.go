@@ -48,7 +48,7 @@ func Assemble(ctx context.Context, op string, o Options, devices []int, p Parts)
 		if err != nil || p.Centroids == nil || x.trained() {
 			return err
 		}
-		return x.train(t, []tensor.Tensor{t.view(c.centroids, c.centroids.capacity)}, batch{})
+		return x.cluster(t, []tensor.Tensor{t.view(c.centroids, c.centroids.capacity)}, batch{})
 	})
 	if err != nil {
 		x.Close()

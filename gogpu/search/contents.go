@@ -30,8 +30,6 @@ type contents struct {
 
 func (c *contents) trained() bool { return len(c.lists) > 0 }
 
-func (c *contents) blocks() []block { return []block{c.rows, c.centroids, c.spans} }
-
 // end is the number of slots that a search of everything must look at.
 func (c *contents) end() int64 { return int64(len(c.ids)) }
 

@@ -63,7 +63,7 @@ func (x *Index) Vectors(ctx context.Context, r dispatch.Request, ids, out *dispa
 			}
 		}
 		return t.Ordered([]*dispatch.Operand{out}, func() error {
-			return t.gather(x.rows, slots, func(first int64, chunk tensor.Tensor) error {
+			return x.kind.vectors(t, slots, func(first int64, chunk tensor.Tensor) error {
 				part := chunk.DenseAt(out.At(first*x.dim), out.Device)
 				return t.Move(ctx, &part, &chunk)
 			})

@@ -42,6 +42,8 @@ type header struct {
 	NextID     int64 `json:"next_id"`
 	Centroids  int64 `json:"centroids,omitempty"`
 	TrainAfter int64 `json:"train_after,omitempty"`
+	// Counts are the numbers that only some kinds have.
+	Counts map[string]int64 `json:"counts,omitempty"`
 }
 
 // framed puts a header between the bytes that lead it and its checksum.
@@ -68,8 +70,9 @@ func (x *Index) Save(ctx context.Context, path string) error {
 }
 
 func (x *Index) writeTo(t *task, file io.Writer) error {
-	h := header{x.options, x.size, x.nextID, int64(len(x.lists)), x.trainAfter}
-	h.Probes = x.ownProbes.Load()
+	h := header{Options: x.options, Size: x.size, NextID: x.nextID, TrainAfter: x.trainAfter}
+	h.Probes, h.Candidates = x.ownProbes.Load(), x.ownCandidates.Load()
+	x.kind.summarise(&h)
 	text, err := json.Marshal(h)
 	if err != nil {
 		return err
@@ -78,8 +81,17 @@ func (x *Index) writeTo(t *task, file io.Writer) error {
 		return err
 	}
 	sum := crc32.New(castagnoli)
-	sections := io.MultiWriter(file, sum)
-	numbers, centroids, used := make([]int64, 0, h.Centroids+h.Size), make([]int32, h.Centroids), x.used()
+	if err := x.kind.save(t, io.MultiWriter(file, sum)); err != nil {
+		return err
+	}
+	return binary.Write(file, binary.LittleEndian, sum.Sum32())
+}
+
+func (x stored) summarise(h *header) { h.Centroids = int64(len(x.lists)) }
+
+func (x stored) save(t *task, sections io.Writer) error {
+	lists := int64(len(x.lists))
+	numbers, centroids, used := make([]int64, 0, lists+x.size), make([]int32, lists), x.used()
 	for i, l := range x.lists {
 		numbers, centroids[i] = append(numbers, l.count), int32(i)
 	}
@@ -89,7 +101,7 @@ func (x *Index) writeTo(t *task, file io.Writer) error {
 	if _, err := sections.Write(cuda.BytesOf(numbers)); err != nil {
 		return err
 	}
-	room, _, err := t.hostRoom(max(h.Centroids, h.Size))
+	room, _, err := t.hostRoom(max(lists, x.size))
 	if err != nil {
 		return err
 	}
@@ -104,8 +116,5 @@ func (x *Index) writeTo(t *task, file io.Writer) error {
 	if err := t.gather(x.centroids, centroids, writeRows); err != nil {
 		return err
 	}
-	if err := t.gather(x.rows, used, writeRows); err != nil {
-		return err
-	}
-	return binary.Write(file, binary.LittleEndian, sum.Sum32())
+	return t.gather(x.rows, used, writeRows)
 }

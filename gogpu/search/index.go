@@ -7,88 +7,19 @@ package search
 
 import (
 	"cmp"
-	"slices"
 	"sync"
 	"sync/atomic"
 
 	"gogpu/gogpu/device"
 	"gogpu/gogpu/dispatch"
 	"gogpu/gogpu/fault"
-	"gogpu/gogpu/search/scan"
-	"gogpu/gogpu/tensor"
 )
-
-// The kinds of index.
-const (
-	Flat    = "flat"
-	IVFFlat = "ivf_flat"
-)
-
-const maxLists = 1 << 16
-
-var (
-	kinds       = []string{Flat, IVFFlat}
-	laterKinds  = []string{"ivf_pq", "graph"}
-	metrics     = []string{scan.Cosine: "cosine", scan.InnerProduct: "ip", scan.L2: "l2"}
-	storedTypes = map[string]tensor.DType{"float32": tensor.Float32, "float16": tensor.Float16, "bfloat16": tensor.BFloat16}
-)
-
-// Options describe an index. The names in the tags are those of its file.
-type Options struct {
-	Kind   string `json:"kind"`
-	Metric string `json:"metric"`
-	DType  string `json:"dtype"`
-	Dim    int64  `json:"dim"`
-	// Lists and Probes are for IVFFlat. With 0, they follow the size of the index.
-	Lists  int64 `json:"lists,omitempty"`
-	Probes int64 `json:"probes,omitempty"`
-}
-
-// format is the part of the options that says how rows are stored and scored.
-type format struct {
-	dim, pitch int64
-	dtype      tensor.DType
-	metric     scan.Metric
-}
-
-func (o *Options) format(op string) (format, error) {
-	if slices.Contains(laterKinds, o.Kind) {
-		return format{}, fault.Value.Errorf("%s: this version of gogpu has no %q index: expected a kind among %s", op, o.Kind, dispatch.Quoted(kinds))
-	}
-	_, badKind := dispatch.Choose(op, "kind", o.Kind, kinds)
-	metric, badMetric := dispatch.Choose(op, "metric", o.Metric, metrics)
-	dtype, known := storedTypes[o.DType]
-	err := cmp.Or(badKind, badMetric)
-	switch {
-	case err != nil:
-	case !known:
-		err = fault.Type.Errorf("%s: expected a dtype of float32, float16 or bfloat16, got %q", op, o.DType)
-	case o.Dim < 1 || o.Dim > scan.MaxDim:
-		err = fault.Value.Errorf("%s: expected a dim from 1 to %d, got %d", op, scan.MaxDim, o.Dim)
-	case o.Lists != 0 && o.Kind != IVFFlat:
-		err = fault.Value.Errorf("%s: lists is for the kind %q, got %q", op, IVFFlat, o.Kind)
-	case o.Lists < 0 || o.Lists > maxLists:
-		err = fault.Value.Errorf("%s: expected from 1 to %d lists, got %d", op, maxLists, o.Lists)
-	default:
-		err = o.checkProbes(op, o.Probes)
-	}
-	return format{o.Dim, scan.Pitch(o.Dim, dtype), dtype, scan.Metric(metric)}, err
-}
-
-func (o *Options) checkProbes(op string, probes int64) error {
-	if probes != 0 && o.Kind != IVFFlat {
-		return fault.Value.Errorf("%s: probes is for the kind %q, got %q", op, IVFFlat, o.Kind)
-	}
-	if probes < 0 {
-		return fault.Value.Errorf("%s: expected at least 1 probe, got %d", op, probes)
-	}
-	return nil
-}
 
 // Index is a set of vectors, each with an id. Any number of goroutines may use it.
 type Index struct {
 	options Options
 	format
+	kind   kind
 	device device.Device
 	// info is replaced after each write, so that reading it never waits for one.
 	info atomic.Pointer[Info]
@@ -101,8 +32,8 @@ type Index struct {
 	// These two are only for those who hold `writing`.
 	nextID     int64 // above every id that there has been
 	trainAfter int64 // so many more vectors, a trained index trains again; 0 if its user chose the centroids
-	// ownProbes is Options.Probes, which alone may change.
-	ownProbes atomic.Int64
+	// These are Options.Probes and Options.Candidates, which alone may change.
+	ownProbes, ownCandidates atomic.Int64
 
 	// slots finds an id. Many indexes never need it, so the first reader that does makes it, under `finding`.
 	slots   map[int64]int32
@@ -132,7 +63,9 @@ func newIndex(op string, o Options, devices []int) (*Index, error) {
 	if x.device, err = dispatch.Open(append(devices, dispatch.Auto)[0]); err != nil {
 		return nil, err
 	}
+	x.kind = makers[o.Kind](x)
 	x.ownProbes.Store(o.Probes)
+	x.ownCandidates.Store(o.Candidates)
 	x.publish()
 	return x, nil
 }
@@ -140,23 +73,35 @@ func newIndex(op string, o Options, devices []int) (*Index, error) {
 // Info does not wait for a write that is under way.
 func (x *Index) Info() Info {
 	info := *x.info.Load()
-	info.Probes = x.probes(0, info.Lists, info.Size)
+	info.Probes, info.Candidates = x.probes(0, info.Lists, info.Size), x.ownCandidates.Load()
 	return info
 }
 
 // SetProbes changes the number of lists that a search looks in by default. With 0, that follows the size of the index.
 func (x *Index) SetProbes(probes int64) error {
-	err := x.options.checkProbes("Index", probes)
+	err := x.options.checkEffort("Index", probes, 0)
 	if err == nil {
 		x.ownProbes.Store(probes)
 	}
 	return err
 }
 
+// SetCandidates changes the number of candidates that a search keeps by default. With 0, that follows its k.
+func (x *Index) SetCandidates(candidates int64) error {
+	err := x.options.checkEffort("Index", 0, candidates)
+	if err == nil {
+		x.ownCandidates.Store(candidates)
+	}
+	return err
+}
+
+// candidates is the number that the user chose for a search, or 0.
+func (x *Index) candidates(q *Query) int64 { return cmp.Or(q.Candidates, x.ownCandidates.Load()) }
+
 func (x *Index) publish() {
 	info := Info{Options: x.options, Devices: []int{x.device.Index()}, Size: x.size}
-	info.Lists = int64(len(x.lists))
-	for _, b := range x.blocks() {
+	x.kind.describe(&info)
+	for _, b := range x.kind.blocks() {
 		info.Bytes += b.bytes
 	}
 	x.info.Store(&info)
@@ -169,9 +114,10 @@ func (x *Index) Close() {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.closed = true
-	for _, b := range x.blocks() {
+	for _, b := range x.kind.blocks() {
 		b.release()
 	}
+	x.kind.drop()
 	x.contents, x.slots = &contents{}, nil
 	x.publish()
 }

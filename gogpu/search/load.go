@@ -43,11 +43,10 @@ func read(ctx context.Context, op string, file *io.SectionReader, devices []int)
 	if err != nil {
 		return nil, err
 	}
-	if h.Size < 0 || h.Size > scan.MaxRows || h.NextID < 0 || h.TrainAfter < 0 ||
-		h.Centroids < 0 || h.Centroids > maxLists || h.Centroids > 0 && h.Kind != IVFFlat {
+	length, ok := x.kind.fileBytes(h)
+	if !ok || h.Size < 0 || h.Size > scan.MaxRows || h.NextID < 0 || h.TrainAfter < 0 || h.Centroids < 0 || h.Centroids > maxLists {
 		return nil, fault.Value.Errorf("%s is damaged: its header has impossible sizes", op)
 	}
-	length := (h.Centroids + h.Size) * (8 + x.dim*x.dtype.Size())
 	if err := verify(ctx, op, file, start, length); err != nil {
 		return nil, err
 	}
@@ -55,7 +54,7 @@ func read(ctx context.Context, op string, file *io.SectionReader, devices []int)
 	if err != nil {
 		return nil, err
 	}
-	if err := x.write(t, func() error { return x.restore(t, h, io.NewSectionReader(file, start, length)) }); err != nil {
+	if err := x.write(t, func() error { return x.kind.restore(t, h, io.NewSectionReader(file, start, length)) }); err != nil {
 		return nil, err
 	}
 	return x, nil
@@ -128,8 +127,12 @@ func verify(ctx context.Context, op string, file *io.SectionReader, start, lengt
 	return nil
 }
 
+func (x stored) fileBytes(h header) (int64, bool) {
+	return (h.Centroids + h.Size) * (8 + x.dim*x.dtype.Size()), h.Centroids == 0 || h.Kind == IVFFlat
+}
+
 // restore trusts nothing: a checksum finds accidents, but anyone can write a right one.
-func (x *Index) restore(t *task, h header, sections io.Reader) error {
+func (x stored) restore(t *task, h header, sections *io.SectionReader) error {
 	counts, c := make([]int64, h.Centroids), &contents{ids: make([]int64, h.Size)}
 	for _, numbers := range [][]int64{counts, c.ids} {
 		if err := readFull(t.Op, sections, cuda.BytesOf(numbers)); err != nil {

@@ -27,7 +27,7 @@ func (x *Index) probesFor(q *Query) int64 {
 }
 
 // answer runs a plan, and then searches exactly for the queries whose lists held fewer than k vectors.
-func (x *Index) answer(t *task, p plan) error {
+func (x stored) answer(t *task, p plan) error {
 	if err := x.score(t, p); err != nil || p.probes == 0 {
 		return err
 	}

@@ -25,17 +25,21 @@ func (x *Index) Recall(ctx context.Context, r dispatch.Request, q *Query) (float
 	}
 	var results [2][]int64
 	err = x.read(t, func() error {
-		p, err := x.plan(t, q)
+		p, err := x.kind.plan(t, q)
 		if err != nil {
 			return err
 		}
 		if err := t.allocResults(&p, count); err != nil {
 			return err
 		}
+		exact, err := x.kind.exact(t, p)
+		if err != nil {
+			return err
+		}
 		return t.withQueries(q.Vectors, nil, func(queries tensor.Tensor) error {
-			for i, probes := range []int64{0, p.probes} {
-				p.queries, p.probes, results[i] = queries, probes, make([]int64, count*q.K)
-				if err := x.answer(t, p); err != nil {
+			for i, p := range []plan{exact, p} {
+				p.queries, results[i] = queries, make([]int64, count*q.K)
+				if err := x.kind.answer(t, p); err != nil {
 					return err
 				}
 				if err := dispatch.Fetch(t.ctx, &t.Target, results[i], p.ids); err != nil {

@@ -34,15 +34,19 @@ func (x *Index) Remove(ctx context.Context, r dispatch.Request, ids *dispatch.Op
 		if removed = int64(len(holes)); removed == 0 {
 			return nil
 		}
-		if err := x.edit(t, x.without(holes)); err != nil {
-			return err
-		}
-		if x.size < x.rows.capacity/4-4*int64(len(x.lists)) {
-			_ = x.shrink(t) // the index is whole either way
-		}
-		return nil
+		return x.kind.remove(t, holes)
 	})
 	return removed, err
+}
+
+func (x stored) remove(t *task, holes []int64) error {
+	if err := x.edit(t, x.without(holes)); err != nil {
+		return err
+	}
+	if x.size < x.rows.capacity/4-4*int64(len(x.lists)) {
+		_ = x.shrink(t) // the index is whole either way
+	}
+	return nil
 }
 
 // without plans to fill holes, given in order, with the last vectors of their lists.

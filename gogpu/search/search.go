@@ -21,8 +21,10 @@ type Query struct {
 	// Allow, if set, holds the ids that may be returned.
 	Allow *dispatch.Operand
 	// Probes, if set, is the number of lists to look in.
-	Probes  int64
-	Variant string
+	Probes int64
+	// Candidates, if set, is the number that an approximate search keeps, of which it returns the best.
+	Candidates int64
+	Variant    string
 	// Scores are float32, and IDs int64. They are best first, and ties go to the lower id.
 	Scores, IDs *dispatch.Operand
 }
@@ -45,7 +47,7 @@ func (x *Index) check(op string, q *Query) error {
 	if q.Allow != nil && len(q.Allow.Shape) > 1 { // it would pass for a row of ids for each query
 		return fault.Value.Errorf("%s: expected allow of shape (n,), which holds for every query, got %s", op, tensor.FormatShape(q.Allow.Shape))
 	}
-	return x.options.checkProbes(op, q.Probes)
+	return x.options.checkEffort(op, q.Probes, q.Candidates)
 }
 
 func (x *Index) beginSearch(ctx context.Context, r dispatch.Request, q *Query) (*task, error) {
@@ -78,15 +80,19 @@ func (x *Index) SearchIfBrief(r dispatch.Request, q *Query) (bool, error) {
 		return false, err
 	}
 	defer x.mu.RUnlock()
+	if q.Allow != nil && q.Allow.Len() > 1<<24 || !x.kind.brief(t, q) {
+		return false, nil
+	}
+	return true, x.perform(t, func() error { return x.search(t, q) })
+}
+
+func (x stored) brief(t *task, q *Query) bool {
 	most := 1e8 // products, for about a tenth of a second on slow hardware
 	if t.GPU != nil {
 		most = 1e12
 	}
 	count := float64(q.Vectors.Shape[0])
-	if max(count, 16)*float64(x.end()+1<<12)*float64(max(x.dim, 64)) > most || q.Allow != nil && q.Allow.Len() > 1<<24 {
-		return false, nil
-	}
-	return true, x.perform(t, func() error { return x.search(t, q) })
+	return max(count, 16)*float64(x.end()+1<<12)*float64(max(x.dim, 64)) <= most
 }
 
 // plan is a search of dense arrays on the index's device.
@@ -95,6 +101,7 @@ type plan struct {
 	rows        block // the index's, or those that are allowed
 	slots       int64
 	k, probes   int64   // with 0 probes, it is exact
+	candidates  int64   // for the kinds that keep them
 	allow       uintptr // a bit for each slot, or 0
 	scores, ids uintptr
 	portable    bool
@@ -110,8 +117,7 @@ func (t *task) allocResults(p *plan, count int64) error {
 	return err
 }
 
-// plan decides where to look. It leaves the queries and the results to be filled in.
-func (x *Index) plan(t *task, q *Query) (p plan, err error) {
+func (x stored) plan(t *task, q *Query) (p plan, err error) {
 	p = plan{rows: x.rows, slots: x.end(), k: q.K, probes: x.probesFor(q), portable: q.Variant != ""}
 	if q.Allow != nil {
 		err = x.restrict(t, &p, q.Allow)
@@ -123,13 +129,13 @@ func (x *Index) search(t *task, q *Query) error {
 	if q.Vectors.Shape[0] == 0 {
 		return nil
 	}
-	p, err := x.plan(t, q)
+	p, err := x.kind.plan(t, q)
 	if err != nil {
 		return err
 	}
 	return t.withQueries(q.Vectors, []*dispatch.Operand{q.Scores, q.IDs}, func(queries tensor.Tensor) error {
 		p.queries, p.scores, p.ids = queries, q.Scores.Ptr, q.IDs.Ptr
-		return x.answer(t, p)
+		return x.kind.answer(t, p)
 	})
 }
 

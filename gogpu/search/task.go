@@ -73,9 +73,9 @@ func (x *Index) write(t *task, work func() error) error {
 		}
 	}()
 	return x.perform(t, func() error {
-		t.owned = append(t.owned, x.blocks()...)
+		t.owned = append(t.owned, x.kind.blocks()...)
 		defer func() {
-			t.owned = slices.DeleteFunc(t.owned, func(b block) bool { return slices.Contains(x.blocks(), b) })
+			t.owned = slices.DeleteFunc(t.owned, func(b block) bool { return slices.Contains(x.kind.blocks(), b) })
 			x.publish()
 		}()
 		if err := t.ctx.Err(); err != nil {

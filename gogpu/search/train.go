@@ -61,28 +61,30 @@ func (x *Index) Train(ctx context.Context, r dispatch.Request, sample *dispatch.
 	if err != nil {
 		return err
 	}
-	return x.write(t, func() error {
-		count := x.size
-		if sample != nil {
-			count = sample.Shape[0]
-		}
-		switch least := max(1, x.options.Lists); {
-		case x.options.Kind != IVFFlat:
-			return nil
-		case count < least:
-			return fault.Value.Errorf("%s: expected at least %d vectors, one for each list, got %d", op, least, count)
-		case sample == nil:
-			return x.train(t, nil, batch{})
-		}
-		rows, err := t.allocRows(count)
-		if err != nil {
-			return err
-		}
-		if err := t.ingest(rows, sample, 0); err != nil {
-			return err
-		}
-		return x.train(t, []tensor.Tensor{t.view(rows, count)}, batch{})
-	})
+	return x.write(t, func() error { return x.kind.train(t, sample) })
+}
+
+func (x stored) train(t *task, sample *dispatch.Operand) error {
+	count := x.size
+	if sample != nil {
+		count = sample.Shape[0]
+	}
+	switch least := max(1, x.options.Lists); {
+	case x.options.Kind != IVFFlat:
+		return nil
+	case count < least:
+		return fault.Value.Errorf("%s: expected at least %d vectors, one for each list, got %d", t.Op, least, count)
+	case sample == nil:
+		return x.cluster(t, nil, batch{})
+	}
+	rows, err := t.allocRows(count)
+	if err != nil {
+		return err
+	}
+	if err := t.ingest(rows, sample, 0); err != nil {
+		return err
+	}
+	return x.cluster(t, []tensor.Tensor{t.view(rows, count)}, batch{})
 }
 
 func (t *task) withBatch(parts []tensor.Tensor, b batch) []tensor.Tensor {
@@ -92,8 +94,8 @@ func (t *task) withBatch(parts []tensor.Tensor, b batch) []tensor.Tensor {
 	return append(parts, t.view(b.rows, b.count()))
 }
 
-// train sorts the index and a batch into new lists. Without a sample, they are their own.
-func (x *Index) train(t *task, sample []tensor.Tensor, fresh batch) error {
+// cluster sorts the index and a batch into new lists. Without a sample, they are their own.
+func (x *Index) cluster(t *task, sample []tensor.Tensor, fresh batch) error {
 	all, size := t.withBatch(t.parts(x.contents), fresh), x.size+fresh.count()
 	sampled, trainAfter := size, size
 	if sample == nil {

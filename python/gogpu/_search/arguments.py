@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,13 +14,11 @@ from gogpu._interop import is_array
 from gogpu._placement import device_index
 
 
-def options(
-    op: str, kind: Any, metric: Any, dtype: Any, dim: Any, lists: Any, probes: Any
-) -> tuple[list[str], list[int]]:
+def options(op: str, kind: Any, metric: Any, dtype: Any, **counts: Any) -> str:
     """An index's options, as Go takes them."""
     stored = find(dtype)
-    names = [str(kind), str(metric), str(dtype) if stored is None else stored.name]
-    return names, [count(op, "dim", dim), count(op, "lists", lists), count(op, "probes", probes)]
+    names = {"kind": str(kind), "metric": str(metric), "dtype": str(dtype) if stored is None else stored.name}
+    return json.dumps(names | {name: count(op, name, value) for name, value in counts.items()})
 
 
 def device_list(op: str, devices: Any) -> list[int]:

@@ -47,9 +47,14 @@ class Index:
         devices: Any = None,
         lists: int | None = None,
         probes: int | None = None,
+        candidates: int | None = None,
+        code_bytes: int | None = None,
+        degree: int | None = None,
+        bits: int | None = None,
     ) -> None:
-        chosen = options("Index", kind, metric, dtype, dim, lists, probes)
-        self._handle = core.index_new(*chosen, device_list("Index", devices))
+        own = {"lists": lists, "probes": probes, "code_bytes": code_bytes, "degree": degree, "bits": bits}
+        chosen = options("Index", kind, metric, dtype, dim=dim, candidates=candidates, **own)
+        self._handle = core.index_new(chosen, device_list("Index", devices))
 
     @classmethod
     def _over(cls, handle: Any) -> Index:
@@ -65,9 +70,9 @@ class Index:
         lists are made afresh.
         """
         op, p = from_faiss.OP, from_faiss.read(index)
-        chosen = options(op, p.kind, p.metric, dtype, p.vectors.shape[1], p.lists, p.probes)
+        chosen = options(op, p.kind, p.metric, dtype, dim=p.vectors.shape[1], lists=p.lists, probes=p.probes)
         return cls._over(
-            core.index_assemble(op, *chosen, device_list(op, devices), p.vectors, p.ids, p.centroids, p.counts)
+            core.index_assemble(op, chosen, device_list(op, devices), p.vectors, p.ids, p.centroids, p.counts)
         )
 
     def add(self, vectors: Any, ids: Any = None, *, stream: Any = None) -> None:
@@ -90,6 +95,7 @@ class Index:
         *,
         allow: Any = None,
         probes: int | None = None,
+        candidates: int | None = None,
         variant: str | None = None,
         stream: Any = None,
     ) -> tuple[Any, Any]:
@@ -113,7 +119,8 @@ class Index:
         if allow is not None:
             allow = as_ids(op, allow)
         lists = 0 if probes is None else count(op, "probes", probes)
-        core.index_search(self._handle, queries, allow, scores, ids, k, lists, variant or "", where)
+        kept = 0 if candidates is None else count(op, "candidates", candidates)
+        core.index_search(self._handle, queries, allow, scores, ids, k, lists, kept, variant or "", where)
         return scores, ids
 
     def train(self, sample: Any = None, *, stream: Any = None) -> None:
@@ -125,11 +132,18 @@ class Index:
         core.index_train(self._handle, sample, placement(None, stream))
 
     def recall(
-        self, queries: Any, k: int, *, allow: Any = None, probes: int | None = None, stream: Any = None
+        self,
+        queries: Any,
+        k: int,
+        *,
+        allow: Any = None,
+        probes: int | None = None,
+        candidates: int | None = None,
+        stream: Any = None,
     ) -> float:
         """The share of the exact top `k` that `search` finds for these queries, from 0 to 1."""
         op = "Index.recall"
-        sizes = count(op, "k", k), count(op, "probes", probes)
+        sizes = count(op, "k", k), count(op, "probes", probes), count(op, "candidates", candidates)
         result = core.index_recall(self._handle, queries, as_ids(op, allow), *sizes, placement(None, stream))
         return core.index_number(result)
 
@@ -192,6 +206,15 @@ class Index:
     @probes.setter
     def probes(self, probes: int | None) -> None:
         core.index_set_probes(self._handle, count("Index", "probes", probes))
+
+    @property
+    def candidates(self) -> int | None:
+        """The number that an approximate search keeps by default, or None if that follows its `k`. It can be set."""
+        return self._info()["candidates"] or None
+
+    @candidates.setter
+    def candidates(self, candidates: int | None) -> None:
+        core.index_set_candidates(self._handle, count("Index", "candidates", candidates))
 
     @property
     def nbytes(self) -> int:
