@@ -85,6 +85,11 @@ func (d *Defines) Number(name string, value int) {
 	*d = append(*d, compile.Define{Name: name, Value: strconv.Itoa(value)})
 }
 
+// Flag defines true or false.
+func (d *Defines) Flag(name string, on bool) {
+	*d = append(*d, compile.Define{Name: name, Value: strconv.FormatBool(on)})
+}
+
 // DType also asks for the header that declares the type, which is too slow to include always.
 func (d *Defines) DType(name string, value tensor.DType) {
 	*d = append(*d, compile.Define{Name: name, Value: value.CUDA()})

@@ -37,12 +37,11 @@ func (k lineKey) defines() []compile.Define {
 		}
 	}
 	d.Number("SPLIT", k.split)
-	flag := func(name string, on bool) { d = append(d, compile.Define{Name: name, Value: strconv.FormatBool(on)}) }
-	flag("WIDE", k.wide)
-	flag("PEEL", k.peel)
-	flag("SKEWED", k.skewed)
-	flag("WEIGHT", k.weight != tensor.Opaque)
-	flag("BIAS", k.bias != tensor.Opaque)
+	d.Flag("WIDE", k.wide)
+	d.Flag("PEEL", k.peel)
+	d.Flag("SKEWED", k.skewed)
+	d.Flag("WEIGHT", k.weight != tensor.Opaque)
+	d.Flag("BIAS", k.bias != tensor.Opaque)
 	if k.bound > 0 {
 		d = append(d, compile.Define{Name: "BOUNDS", Value: strconv.Itoa(k.bound) + ", " + strconv.Itoa(k.blocks)})
 	}

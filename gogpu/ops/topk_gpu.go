@@ -2,7 +2,6 @@ package ops
 
 import (
 	"math"
-	"strconv"
 
 	"gogpu/gogpu/compile"
 	"gogpu/gogpu/device/cuda"
@@ -24,7 +23,8 @@ type topkKey struct {
 }
 
 func (k topkKey) defines() []compile.Define {
-	d := dispatch.Defines{{Name: "LARGEST", Value: strconv.FormatBool(k.largest)}}
+	var d dispatch.Defines
+	d.Flag("LARGEST", k.largest)
 	if d.DType("T", k.dtype); k.threads > 0 {
 		d.Number("BLOCK", k.threads)
 	}

@@ -31,6 +31,7 @@ from gogpu._lab.tune import Tuning, tune
 from gogpu._magics import load_ipython_extension
 from gogpu._memory import MemoryStats, asarray, copy, empty, empty_cache, memory_stats, pinned_empty, zeros
 from gogpu._ops import source, variants
+from gogpu._ops.attention import attention
 from gogpu._ops.axpy import axpy
 from gogpu._ops.conv2d import conv2d
 from gogpu._ops.layer_norm import layer_norm
@@ -82,6 +83,7 @@ __all__ = [
     "Tuning",
     "accuracy",
     "asarray",
+    "attention",
     "axpy",
     "bench",
     "ceilings",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from gogpu._workloads.areas import (
+    attention,
     conv2d,
     conv2d_cpu,
     graph_geometry,
@@ -25,6 +26,7 @@ _AREAS = (
     conv2d,
     matmul,
     memory_ops,
+    attention,
     similarity,
     search,
     graph_rank,

@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import replace
 from typing import Any
-
-from gogpu._workloads.workload import Times
 
 
 def matrices(torch: Any, rows: Any, columns: Any, values: Any, size: int) -> dict[str, Any]:
@@ -21,10 +18,3 @@ def matrices(torch: Any, rows: Any, columns: Any, values: Any, size: int) -> dic
             )
             for name, kind in (("int32", torch.int32), ("int64", torch.int64))
         }
-
-
-def against_fastest(times: Times, peer: str) -> Times:
-    """Takes the fastest of the other sides as the peer. They are forms of one library, of which `peer` was named."""
-    forms = {peer: times.peer_ms, **times.others_ms}
-    best = min(forms, key=forms.__getitem__)
-    return replace(times, peer_ms=forms.pop(best), others_ms=forms, notes=[*times.notes, f"the peer is {best}"])

@@ -48,6 +48,13 @@ def time_work(context: Context, sides: Sides, peer: str, size: int | None = None
     return _times({each.name: each.times for each in taken.series}, timing, peer, method, size, taken.notes)
 
 
+def against_fastest(times: Times, peer: str) -> Times:
+    """Takes the fastest of the other sides as the peer. They are forms of one library, of which `peer` was named."""
+    forms = {peer: times.peer_ms, **times.others_ms}
+    best = min(forms, key=forms.__getitem__)
+    return replace(times, peer_ms=forms.pop(best), others_ms=forms, notes=[*times.notes, f"the peer is {best}"])
+
+
 def _batch_ms(context: Context, fn: Callable[[], Any], calls: int) -> float:
     context.synchronize()
     start = time.perf_counter()

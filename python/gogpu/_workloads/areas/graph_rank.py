@@ -13,8 +13,8 @@ from gogpu._graph.aggregate import aggregate
 from gogpu._graph.pagerank import pagerank
 from gogpu._workloads.context import Context
 from gogpu._workloads.graphs import on_gpu
-from gogpu._workloads.sparse import against_fastest, matrices
-from gogpu._workloads.timing import OURS, time_work
+from gogpu._workloads.sparse import matrices
+from gogpu._workloads.timing import OURS, against_fastest, time_work
 from gogpu._workloads.workload import Goal, Times, Workload, require_right
 
 _PEER = "cuSPARSE"
