@@ -15,15 +15,15 @@ from gogpu._workloads.context import Machine
 from gogpu._workloads.runner import Row
 from gogpu._workloads.workload import Goal, Measure, Workload
 
-_UNITS: dict[Measure, str] = {"time": "× time", "speed": "× speed", "gb_per_s": " GB/s"}
+_UNITS: dict[Measure, str] = {"time": "× time", "speed": "× speed", "gb_per_s": " GB/s", "per_s": "/s", "ms": " ms"}
 
 
 def _goal(goal: Goal | None, met: bool | None = None) -> str:
     if goal is None:
         return ""
-    unit = " GB/s" if goal.measure == "gb_per_s" else "×"
+    unit = "×" if goal.measure in ("time", "speed") else _UNITS[goal.measure]
     verdict = "" if met is None else " met" if met else " MISSED"
-    return f"{'≤' if goal.measure == 'time' else '≥'} {goal.value:g}{unit}{verdict}"
+    return f"{'≤' if goal.is_limit else '≥'} {goal.value:,g}{unit}{verdict}"
 
 
 def _cells(row: Row) -> list[str]:
@@ -33,12 +33,14 @@ def _cells(row: Row) -> list[str]:
     rate = "" if times.bytes is None else f" ({three_digits(times.value('gb_per_s'))} GB/s)"
     if times.flops:
         rate = f" ({three_digits(times.flops / times.ours_ms / 1e9)} TFLOP/s)"
+    if times.per_s is not None:
+        rate = f" at {times.per_s:,.0f}/s"
     return [
         work.name,
         format_ms(times.ours_ms) + rate,
         work.peer,
-        format_ms(times.peer_ms),
-        f"{times.value(work.ratio):.3f}{_UNITS[work.ratio]}",
+        work.peer and format_ms(times.peer_ms),
+        work.peer and f"{times.value(work.ratio):.3f}{_UNITS[work.ratio]}",
         _goal(work.must, row.must_met),
         _goal(work.aim, row.aim_met),
         ", ".join(f"{name} {format_ms(ms)}" for name, ms in times.others_ms.items()),
@@ -115,7 +117,9 @@ def heading(machine: Machine) -> str:
 def brief(row: Row) -> str:
     if row.times is None:
         return f"{row.status}: {row.reason}"
-    text = f"{format_ms(row.times.ours_ms)}, against {format_ms(row.times.peer_ms)} for {row.workload.peer}"
+    text = format_ms(row.times.ours_ms)
+    if row.workload.peer:
+        text += f", against {format_ms(row.times.peer_ms)} for {row.workload.peer}"
     return text if row.baseline is None else f"{text}; {row.baseline.status}"
 
 

@@ -25,12 +25,13 @@ class Row:
 
     def to_dict(self) -> dict[str, Any]:
         times = self.times
+        compared = times if self.workload.peer else None
         return self.workload.describe() | {
             "status": self.status,
             "reason": self.reason,
-            "times": times and vars(times),
-            "time_ratio": times and times.value("time"),
-            "speedup": times and times.value("speed"),
+            "times": times and vars(times) | {"peer_ms": compared and compared.peer_ms},
+            "time_ratio": compared and compared.value("time"),
+            "speedup": compared and compared.value("speed"),
             "gb_per_s": times.value("gb_per_s") if times and times.bytes else None,
             "must_met": self.must_met,
             "aim_met": self.aim_met,

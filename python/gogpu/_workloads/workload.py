@@ -11,8 +11,8 @@ from gogpu._lab.accuracy import accuracy
 from gogpu._lab.bench import Timing
 from gogpu._workloads.context import Context
 
-# Our time over the peer's, the peer's over ours, or our own rate.
-Measure = Literal["time", "speed", "gb_per_s"]
+# Our time over the peer's, the peer's over ours, our own rate in bytes or in requests, or our own time.
+Measure = Literal["time", "speed", "gb_per_s", "per_s", "ms"]
 
 
 class WrongResult(Exception):
@@ -35,7 +35,7 @@ class Times:
     """Medians from one interleaved run."""
 
     ours_ms: float
-    peer_ms: float
+    peer_ms: float  # NaN without a peer
     others_ms: dict[str, float]
     method: str
     samples: int
@@ -43,6 +43,7 @@ class Times:
     notes: list[str] = field(default_factory=list)
     timing: Timing | None = None  # ours in full, for baselines
     flops: int | None = None  # of one call
+    per_s: float | None = None  # requests answered
 
     def with_flops(self, flops: int) -> Times:
         return replace(self, flops=flops)
@@ -50,19 +51,25 @@ class Times:
     def value(self, measure: Measure) -> float:
         if measure == "gb_per_s":
             return (self.bytes or 0) / self.ours_ms / 1e6
+        if measure in ("per_s", "ms"):
+            return self.ours_ms if measure == "ms" else self.per_s or 0
         return self.ours_ms / self.peer_ms if measure == "time" else self.peer_ms / self.ours_ms
 
 
 @dataclass(frozen=True)
 class Goal:
-    """The most that "time" may be, or the least that another measure may be."""
+    """The most that "time" or "ms" may be, or the least that another measure may be."""
 
     measure: Measure
     value: float
 
+    @property
+    def is_limit(self) -> bool:
+        return self.measure in ("time", "ms")
+
     def met_by(self, times: Times) -> bool:
         measured = times.value(self.measure)
-        return measured <= self.value if self.measure == "time" else measured >= self.value
+        return measured <= self.value if self.is_limit else measured >= self.value
 
 
 @dataclass(frozen=True)
@@ -71,7 +78,7 @@ class Workload:
 
     name: str
     group: str  # the title of its table
-    peer: str
+    peer: str  # or empty
     run: Callable[[Context], Times] | None = None  # a suite runs its own
     must: Goal | None = None
     aim: Goal | None = None
