@@ -142,6 +142,7 @@ type IndexState struct {
 	Dim, Lists, Probes, Size, Bytes     int64
 	Candidates, CodeBytes, Degree, Bits int64
 	Devices                             []int
+	ShardSizes                          []int64
 }
 
 // IndexInfo describes an index.
@@ -151,5 +152,5 @@ func IndexInfo(h Handle) (IndexState, error) {
 		return IndexState{}, err
 	}
 	i := x.Info()
-	return IndexState{i.Kind, i.Metric, i.DType, i.Dim, i.Lists, i.Probes, i.Size, i.Bytes, i.Candidates, i.CodeBytes, i.Degree, i.Bits, i.Devices}, nil
+	return IndexState{i.Kind, i.Metric, i.DType, i.Dim, i.Lists, i.Probes, i.Size, i.Bytes, i.Candidates, i.CodeBytes, i.Degree, i.Bits, i.Devices, i.ShardSizes}, nil
 }

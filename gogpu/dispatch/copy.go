@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -132,10 +133,8 @@ func (t *Target) betweenGPUs(ctx context.Context, dst, src *Operand) error {
 			return err
 		}
 		return t.Run(ctx, []*Operand{dst}, func() error {
-			if err := t.Move(ctx, &dst.Tensor, &src.Tensor); err != nil {
-				return err
-			}
-			return device.Drain(context.WithoutCancel(ctx), t.GPU, t.Stream)
+			queued := Exchange(ctx, Transfer{To: t, From: &from, Dst: dst.Ptr, Src: src.Ptr, Bytes: dst.Bytes()})
+			return cmp.Or(queued, device.Drain(context.WithoutCancel(ctx), t.GPU, t.Stream))
 		})
 	})
 }

@@ -54,17 +54,12 @@ type Options struct {
 	beforeBatch func(worker int) error // lets a test break a worker
 }
 
-const (
-	maxStreams = 16
-	maxDevices = 64
-)
+const maxStreams = 16
 
 func (o *Options) check() error {
 	switch {
 	case o.Streams < 1 || o.Streams > maxStreams:
 		return fault.Value.Errorf("%s: expected from 1 to %d streams, got %d", op, maxStreams, o.Streams)
-	case len(o.Devices) > maxDevices:
-		return fault.Value.Errorf("%s: expected at most %d devices, got %d", op, maxDevices, len(o.Devices))
 	case o.Quality < 0 || o.Quality > 100:
 		return fault.Value.Errorf("%s: expected a quality from 1 to 100, got %d", op, o.Quality)
 	case o.MaxPixels < 0:
@@ -91,14 +86,7 @@ func openDevices(indexes []int) (devices []device.Device, err error) {
 			}
 		}
 	}
-	for _, index := range indexes {
-		d, err := dispatch.Open(index)
-		if err != nil {
-			return nil, err
-		}
-		devices = append(devices, d)
-	}
-	return devices, nil
+	return dispatch.OpenAll(op, indexes)
 }
 
 // maxInFlight bounds the images in flight when they are too small for the budget to.

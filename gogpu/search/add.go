@@ -48,7 +48,7 @@ func (x *Index) Add(ctx context.Context, r dispatch.Request, vectors, ids *dispa
 
 func (x stored) add(t *task, vectors, ids *dispatch.Operand) (err error) {
 	count := vectors.Shape[0]
-	trains := x.shouldTrain(count)
+	trains := x.shouldTrain(count) || t.recluster != nil
 	// An index without lists takes the vectors in its own spare slots. The others must sort them first.
 	var fresh batch
 	rows := x.rows

@@ -38,23 +38,30 @@ func Assemble(ctx context.Context, op string, o Options, devices []int, p Parts)
 		if err != nil {
 			return err
 		}
-		c := &contents{ids: ids}
-		if p.Centroids != nil {
-			if c.centroids, err = t.storeCentroids(p.Centroids); err != nil {
-				return err
-			}
+		if shards, ok := x.kind.(*sharded); ok {
+			return shards.assemble(t, p, ids)
 		}
-		err = x.fill(t, c, p.Counts, func(rows block) error { return t.ingest(rows, p.Vectors, 0) })
-		if err != nil || p.Centroids == nil || x.trained() {
-			return err
-		}
-		return x.cluster(t, []tensor.Tensor{t.view(c.centroids, c.centroids.capacity)}, batch{})
+		return x.assemble(t, p, ids)
 	})
 	if err != nil {
 		x.Close()
 		return nil, err
 	}
 	return x, nil
+}
+
+func (x *Index) assemble(t *task, p Parts, ids []int64) (err error) {
+	c := &contents{ids: ids}
+	if p.Centroids != nil {
+		if c.centroids, err = t.storeCentroids(p.Centroids); err != nil {
+			return err
+		}
+	}
+	err = x.fill(t, c, p.Counts, func(rows block) error { return t.ingest(rows, p.Vectors, 0) })
+	if err != nil || p.Centroids == nil || x.trained() {
+		return err
+	}
+	return x.cluster(t, []tensor.Tensor{t.view(c.centroids, c.centroids.capacity)}, batch{})
 }
 
 func (x *Index) checkParts(op string, p Parts) error {
@@ -74,19 +81,28 @@ func (x *Index) checkParts(op string, p Parts) error {
 	return checkIDs(op, p.IDs)
 }
 
-// fill makes contents that have only their ids and centroids the index's, once store has written their rows.
-func (x *Index) fill(t *task, c *contents, counts []int64, store func(rows block) error) (err error) {
-	c.size = c.end()
+// packed lays out lists of some lengths, one after another. If there are any, they must hold `size` vectors.
+func packed(op string, counts []int64, size int64) ([]list, error) {
 	lists, total := make([]list, len(counts)), int64(0)
 	for i, count := range counts {
 		if count < 0 || count > scan.MaxRows {
-			return fault.Value.Errorf("%s: list %d has a length of %d", t.Op, i, count)
+			return nil, fault.Value.Errorf("%s: list %d has a length of %d", op, i, count)
 		}
 		lists[i] = list{total, count, count}
 		total += count
 	}
-	if len(lists) > 0 && total != c.size {
-		return fault.Value.Errorf("%s: the lists hold %d vectors, but there are %d", t.Op, total, c.size)
+	if len(lists) > 0 && total != size {
+		return nil, fault.Value.Errorf("%s: the lists hold %d vectors, but there are %d", op, total, size)
+	}
+	return lists, nil
+}
+
+// fill makes contents that have only their ids and centroids the index's, once store has written their rows.
+func (x *Index) fill(t *task, c *contents, counts []int64, store func(rows block) error) (err error) {
+	c.size = c.end()
+	lists, err := packed(t.Op, counts, c.size)
+	if err != nil {
+		return err
 	}
 	if c.size > 0 {
 		if c.rows, err = t.allocRows(c.size); err != nil {

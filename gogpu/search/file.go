@@ -44,6 +44,8 @@ type header struct {
 	TrainAfter int64 `json:"train_after,omitempty"`
 	// Counts are the numbers that only some kinds have.
 	Counts map[string]int64 `json:"counts,omitempty"`
+	// Shards are those that trained on their own, and so cannot be saved as one index.
+	Shards []header `json:"shards,omitempty"`
 }
 
 // framed puts a header between the bytes that lead it and its checksum.
@@ -69,11 +71,15 @@ func (x *Index) Save(ctx context.Context, path string) error {
 	})
 }
 
-func (x *Index) writeTo(t *task, file io.Writer) error {
+func (x *Index) header() header {
 	h := header{Options: x.options, Size: x.size, NextID: x.nextID, TrainAfter: x.trainAfter}
 	h.Probes, h.Candidates = x.ownProbes.Load(), x.ownCandidates.Load()
 	x.kind.summarise(&h)
-	text, err := json.Marshal(h)
+	return h
+}
+
+func (x *Index) writeTo(t *task, file io.Writer) error {
+	text, err := json.Marshal(x.header())
 	if err != nil {
 		return err
 	}
@@ -101,20 +107,25 @@ func (x stored) save(t *task, sections io.Writer) error {
 	if _, err := sections.Write(cuda.BytesOf(numbers)); err != nil {
 		return err
 	}
-	room, _, err := t.hostRoom(max(lists, x.size))
+	writeRows, err := t.rowWriter(sections, max(lists, x.size))
 	if err != nil {
-		return err
-	}
-	writeRows := func(_ int64, chunk tensor.Tensor) error {
-		onHost := chunk.DenseAt(room, tensor.Host)
-		if err := t.Move(t.ctx, &onHost, &chunk); err != nil {
-			return err
-		}
-		_, err := sections.Write(tensor.Slice[byte](room, chunk.Bytes()))
 		return err
 	}
 	if err := t.gather(x.centroids, centroids, writeRows); err != nil {
 		return err
 	}
 	return t.gather(x.rows, used, writeRows)
+}
+
+// rowWriter returns a function that writes the pieces of up to `count` vectors, as gather hands them out.
+func (t *task) rowWriter(sections io.Writer, count int64) (func(int64, tensor.Tensor) error, error) {
+	room, _, err := t.hostRoom(count)
+	return func(_ int64, chunk tensor.Tensor) error {
+		onHost := chunk.DenseAt(room, tensor.Host)
+		if err := t.Move(t.ctx, &onHost, &chunk); err != nil {
+			return err
+		}
+		_, err := sections.Write(tensor.Slice[byte](room, chunk.Bytes()))
+		return err
+	}, err
 }

@@ -12,7 +12,6 @@ import (
 
 	"gogpu/gogpu/device"
 	"gogpu/gogpu/dispatch"
-	"gogpu/gogpu/fault"
 )
 
 // Index is a set of vectors, each with an id. Any number of goroutines may use it.
@@ -46,6 +45,8 @@ type Info struct {
 	Options
 	Devices     []int
 	Size, Bytes int64
+	// ShardSizes has the vectors on each of the devices, if there are several.
+	ShardSizes []int64
 }
 
 // New returns an empty index. Without devices, it is on the default one.
@@ -56,14 +57,15 @@ func newIndex(op string, o Options, devices []int) (*Index, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(devices) > 1 {
-		return nil, fault.Value.Errorf("%s: this version of gogpu keeps an index on one device, got %d devices", op, len(devices))
-	}
 	x := &Index{options: o, format: f, contents: &contents{}}
 	if x.device, err = dispatch.Open(append(devices, dispatch.Auto)[0]); err != nil {
 		return nil, err
 	}
-	x.kind = makers[o.Kind](x)
+	if len(devices) <= 1 {
+		x.kind = makers[o.Kind](x)
+	} else if err := x.shard(op, devices); err != nil {
+		return nil, err
+	}
 	x.ownProbes.Store(o.Probes)
 	x.ownCandidates.Store(o.Candidates)
 	x.publish()

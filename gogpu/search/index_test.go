@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -61,23 +62,35 @@ func TestAWriteThatFailsAnywhereLeavesNoTrace(t *testing.T) {
 		}
 		return &dispatch.Operand{Tensor: *testkit.Tensor(t, tensor.Float32, values, count, 5)}
 	}
-	for _, interrupts := range []bool{true, false} {
-		x, err := New(Options{Kind: IVFFlat, Metric: "l2", DType: "float16", Dim: 5, Lists: 3}, []int{tensor.Host})
+	for _, c := range []struct {
+		interrupts bool
+		shards     int
+	}{{true, 1}, {false, 1}, {true, 3}, {false, 3}} {
+		interrupts := c.interrupts
+		x, err := New(Options{Kind: IVFFlat, Metric: "l2", DType: "float16", Dim: 5, Lists: 3}, slices.Repeat([]int{tensor.Host}, c.shards))
 		testkit.Must(t, err)
 		defer x.Close()
 		whole, pool := x.device, x.device.Memory()
+		use := func(d device.Device) {
+			x.device = d
+			if s, ok := x.kind.(*sharded); ok {
+				for _, shard := range s.shards {
+					shard.device = d
+				}
+			}
+		}
 		// These sizes take it through growth, training, new layouts, lists that move, and training again.
 		for _, count := range []int64{10, 2, 1, 90, 5, 1, 20, 10, 10, 100, 0} {
 			vectors, before, inUse := draw(count), saved(t, x), pool.Stats().InUse
 			for chance := int64(0); ; chance++ {
 				f := &fuse{Context: context.Background(), interrupts: interrupts}
 				f.left.Store(chance)
-				if x.device = (fusedDevice{whole, pool, f}); count > 0 {
+				if use(fusedDevice{whole, pool, f}); count > 0 {
 					err = x.Add(f, dispatch.Anywhere, vectors, nil)
 				} else {
 					err = x.Train(f, dispatch.Anywhere, nil)
 				}
-				if x.device = whole; err == nil {
+				if use(whole); err == nil {
 					if chance == 0 && interrupts {
 						t.Fatal("the call never looked for an interruption")
 					}

@@ -34,7 +34,7 @@ func (t *task) refuse(name string, f flaw) error {
 	if f == flawless {
 		return nil
 	}
-	return fault.Value.Errorf("%s: row %d of %s %s", t.Op, f/flawKinds, name, [...]string{
+	return fault.Value.Errorf("%s: row %d of %s %s", t.Op, t.firstRow+int64(f/flawKinds), name, [...]string{
 		notFinite:  "holds NaN or infinity",
 		outOfRange: "holds a value too large for " + t.dtype.String(),
 		tooLong:    "is too long to score in float32: its squared length is above 1e37",

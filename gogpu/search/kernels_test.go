@@ -16,6 +16,7 @@ func TestKernelsCompile(t *testing.T) {
 			buildkit.Of(moveRows, only{}, capability),
 			buildkit.Of(allowCollect, tensor.Int64, capability),
 			buildkit.Of(allowList, only{}, capability),
+			buildkit.Of(mergeShards, only{}, capability),
 			buildkit.Of(allowMark, only{}, capability),
 		}
 	}, func(string) bool { return false })

@@ -39,12 +39,12 @@ func read(ctx context.Context, op string, file *io.SectionReader, devices []int)
 	if _, err := h.format(op); err != nil {
 		return nil, fault.Value.Errorf("%w", err) // whatever is wrong, it is the file's fault
 	}
-	x, err := newIndex(op, h.Options, devices)
+	x, err := indexFor(op, h, devices)
 	if err != nil {
 		return nil, err
 	}
-	length, ok := x.kind.fileBytes(h)
-	if !ok || h.Size < 0 || h.Size > scan.MaxRows || h.NextID < 0 || h.TrainAfter < 0 || h.Centroids < 0 || h.Centroids > maxLists {
+	length, ok := x.sectionBytes(h)
+	if !ok {
 		return nil, fault.Value.Errorf("%s is damaged: its header has impossible sizes", op)
 	}
 	if err := verify(ctx, op, file, start, length); err != nil {
@@ -58,6 +58,12 @@ func read(ctx context.Context, op string, file *io.SectionReader, devices []int)
 		return nil, err
 	}
 	return x, nil
+}
+
+// sectionBytes is not ok for a header whose sizes no index has.
+func (x *Index) sectionBytes(h header) (length int64, ok bool) {
+	length, ok = x.kind.fileBytes(h)
+	return length, ok && min(h.Size, h.NextID, h.TrainAfter, h.Centroids) >= 0 && h.Size <= scan.MaxRows && h.Centroids <= maxLists
 }
 
 func readFull(op string, from io.Reader, to []byte) error {

@@ -27,8 +27,10 @@ func (x *Index) probesFor(q *Query) int64 {
 }
 
 // answer runs a plan, and then searches exactly for the queries whose lists held fewer than k vectors.
-func (x stored) answer(t *task, p plan) error {
-	if err := x.score(t, p); err != nil || p.probes == 0 {
+func (x stored) answer(t *task, p plan) error { return x.answerBy(x.score, t, p) }
+
+func (x *Index) answerBy(score func(*task, plan) error, t *task, p plan) error {
+	if err := score(t, p); err != nil || p.probes == 0 {
 		return err
 	}
 	if p.allow == 0 && x.shortest[p.probes-1] >= p.k {
@@ -54,7 +56,7 @@ func (x stored) answer(t *task, p plan) error {
 		if err := t.moveLines(room.values, p.queries.Ptr, queryBytes, route{count: count, from: some}); err != nil {
 			return err
 		}
-		if err := x.score(t, again); err != nil {
+		if err := score(t, again); err != nil {
 			return err
 		}
 		back := route{count: count, to: some}

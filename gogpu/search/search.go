@@ -105,6 +105,9 @@ type plan struct {
 	allow       uintptr // a bit for each slot, or 0
 	scores, ids uintptr
 	portable    bool
+	// Shards make their own plans for what was asked, and for a reference search make them exact.
+	asked     *Query
+	reference bool
 }
 
 func (p *plan) count() int64 { return p.queries.Shape[0] }
@@ -156,7 +159,7 @@ func (x *Index) score(t *task, p plan) error {
 		return x.scoreOnCPU(t, p)
 	}
 	s := scan.Search{
-		Rows: x.scanned(p.rows, p.slots), Metric: x.metric, Allow: p.allow, Portable: p.portable,
+		Rows: x.scanned(p.rows, p.slots), Metric: x.metric, Allow: p.allow, Portable: p.portable, FirstRow: t.firstRow,
 		Queries: p.queries.Ptr, QueryType: p.queries.DType, Count: p.count(), K: p.k, Scores: p.scores, IDs: p.ids,
 	}
 	if p.probes > 0 {

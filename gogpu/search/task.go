@@ -20,12 +20,22 @@ type task struct {
 	owned []block
 	// committed says that it has shut searches out, to change the index.
 	committed bool
+
+	// The rest are for shards. firstRow is the place of a shard's rows among those of the call.
+	firstRow int64
+	// agree waits until every shard can commit, or one cannot.
+	agree func() error
+	// recluster stands in for Index.cluster.
+	recluster func(sample []tensor.Tensor, fresh batch) error
 }
 
 // begin places a call. Operands may be nil.
 func (x *Index) begin(ctx context.Context, op string, r dispatch.Request, operands ...*dispatch.Operand) (*task, error) {
 	operands = slices.DeleteFunc(operands, func(o *dispatch.Operand) bool { return o == nil })
-	here := x.device.Index()
+	here, err := x.home(op, r, operands)
+	if err != nil {
+		return nil, err
+	}
 	for _, o := range operands {
 		if o.Device != tensor.Host && o.Device != here {
 			return nil, fault.Value.Errorf("%s: the index is on %s, but got %s on %s; move them with gogpu.asarray",
@@ -40,7 +50,9 @@ func (x *Index) begin(ctx context.Context, op string, r dispatch.Request, operan
 	if target.Capturing() {
 		return nil, fault.Value.Errorf("%s: a CUDA graph cannot capture a call on an index, which waits for the GPU", op)
 	}
-	target.Device = x.device
+	if here == x.device.Index() {
+		target.Device = x.device
+	}
 	return &task{Target: target, format: x.format, ctx: ctx}, nil
 }
 
@@ -100,6 +112,11 @@ func (t *task) wait() error {
 func (x *Index) commit(t *task) error {
 	if err := t.wait(); err != nil {
 		return err
+	}
+	if t.agree != nil {
+		if err := t.agree(); err != nil {
+			return err
+		}
 	}
 	if !t.committed {
 		x.mu.Lock()

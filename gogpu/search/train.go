@@ -96,29 +96,46 @@ func (t *task) withBatch(parts []tensor.Tensor, b batch) []tensor.Tensor {
 
 // cluster sorts the index and a batch into new lists. Without a sample, they are their own.
 func (x *Index) cluster(t *task, sample []tensor.Tensor, fresh batch) error {
-	all, size := t.withBatch(t.parts(x.contents), fresh), x.size+fresh.count()
+	if t.recluster != nil {
+		return t.recluster(sample, fresh)
+	}
+	size := x.size + fresh.count()
 	sampled, trainAfter := size, size
 	if sample == nil {
-		sample = all
+		sample = t.withBatch(t.parts(x.contents), fresh)
 	} else {
 		sampled, trainAfter = sample[0].Shape[0], 0
 	}
-	lists := x.options.Lists
-	if lists == 0 {
-		lists = defaultLists(max(size, sampled), sampled)
+	found, err := t.findCentroids(sample, x.listsFor(size, sampled))
+	if err != nil {
+		return err
 	}
+	if err = x.sortInto(t, &dispatch.Operand{Tensor: found, Name: "the centroids", Producer: t.Stream, Read: true}, fresh); err == nil {
+		x.trainAfter = trainAfter
+	}
+	return err
+}
+
+func (x *Index) listsFor(size, sampled int64) int64 {
+	return cmp.Or(x.options.Lists, defaultLists(max(size, sampled), sampled))
+}
+
+func (t *task) findCentroids(sample []tensor.Tensor, lists int64) (tensor.Tensor, error) {
 	found, err := t.floats(lists)
 	if err != nil {
-		return err
+		return found, err
 	}
-	if err := kmeans.Train(t.ctx, &t.Target, sample, &found, kmeans.Options{Metric: clusterings[t.metric]}); err != nil {
-		return err
-	}
-	centroids, err := t.storeCentroids(&dispatch.Operand{Tensor: found, Name: "the centroids", Producer: t.Stream, Read: true})
+	return found, kmeans.Train(t.ctx, &t.Target, sample, &found, kmeans.Options{Metric: clusterings[t.metric]})
+}
+
+// sortInto lays the index and a batch out in the lists of new centroids.
+func (x *Index) sortInto(t *task, found *dispatch.Operand, fresh batch) error {
+	centroids, err := t.storeCentroids(found)
 	if err != nil {
 		return err
 	}
-	labels, err := t.assign(centroids, lists, all)
+	lists := found.Shape[0]
+	labels, err := t.assign(centroids, lists, t.withBatch(t.parts(x.contents), fresh))
 	if err != nil {
 		return err
 	}
@@ -126,10 +143,7 @@ func (x *Index) cluster(t *task, sample []tensor.Tensor, fresh batch) error {
 	if err == nil {
 		c.centroids = centroids
 	}
-	if err = x.replace(t, c, err); err == nil {
-		x.trainAfter = trainAfter
-	}
-	return err
+	return x.replace(t, c, err)
 }
 
 // ofCentroids is the format of the rows, but lets a vector be as short as it likes.

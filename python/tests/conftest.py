@@ -4,6 +4,7 @@ import shutil
 import tempfile
 
 import pytest
+import several
 
 import gogpu
 from gogpu._cli import main
@@ -55,3 +56,11 @@ def cli(capsys, tmp_path, monkeypatch):
 @pytest.fixture
 def cupy():
     return pytest.importorskip("cupy")
+
+
+@pytest.fixture(params=several.PARAMS)
+def devices(request):
+    """Several devices, with each way of copying between them."""
+    names, setting = several.TEAMS[request.param]
+    with several.exchanging(setting):
+        yield names

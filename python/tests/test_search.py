@@ -254,7 +254,7 @@ def test_a_bad_query_is_named(device, kind, metric):
         ({"kind": "ivf_pq"}, ValueError, 'this version of gogpu has no "ivf_pq"'),
         ({"kind": "graph"}, ValueError, 'this version of gogpu has no "graph"'),
         ({"dtype": "int8"}, TypeError, "float32, float16 or bfloat16"),
-        ({"devices": ["cpu", "cpu"]}, ValueError, "one device"),
+        ({"devices": ["cpu"] * 65}, ValueError, "at most 64 devices"),
         ({"devices": []}, ValueError, "a device"),
         ({"lists": 4}, ValueError, "ivf_flat"),
         ({"kind": "ivf_flat", "lists": 1 << 17}, ValueError, "lists"),

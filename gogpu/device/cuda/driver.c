@@ -18,7 +18,7 @@ CUresult __wrap_cuInit(unsigned flags) {
 // Symbols bind lazily, and calling a missing one kills the process: list here each one that this package uses.
 static const char *const required[] = {
     NAME(cuCtxGetCurrent), NAME(cuCtxPopCurrent), NAME(cuCtxPushCurrent), NAME(cuCtxSynchronize),
-    NAME(cuDevicePrimaryCtxGetState),
+    NAME(cuCtxEnablePeerAccess), NAME(cuDeviceCanAccessPeer), NAME(cuDevicePrimaryCtxGetState), NAME(cuMemcpyPeerAsync),
     NAME(cuDeviceGet), NAME(cuDeviceGetAttribute), NAME(cuDeviceGetCount), NAME(cuDeviceGetName),
     NAME(cuDeviceGetUuid), NAME(cuDevicePrimaryCtxRetain), NAME(cuDeviceTotalMem), NAME(cuDriverGetVersion),
     NAME(cuEventCreate), NAME(cuEventElapsedTime), NAME(cuEventQuery), NAME(cuEventRecord),
@@ -111,6 +111,8 @@ int gg_context_event(uintptr_t event, int record) {
   CUresult result = call ? cuCtxGetCurrent(&context) : CUDA_ERROR_NOT_SUPPORTED;
   return result == CUDA_SUCCESS ? call(context, (CUevent)event) : result;
 }
+
+int gg_reach(uintptr_t context) { return cuCtxEnablePeerAccess((CUcontext)context, 0); }
 
 int gg_allow_shared(uintptr_t function, int bytes) {
   return cuFuncSetAttribute((CUfunction)function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes);

@@ -23,6 +23,9 @@ int gg_context_event(uintptr_t event, int record);
 typedef struct { uintptr_t ptr; cuuint64_t shape[4], strides[3]; cuuint32_t box[4]; int type, ahead; } gg_boxes;
 int gg_tensor_map(uintptr_t context, const gg_boxes *boxes, char *map);
 
+// Gives the current context access to the memory of another.
+int gg_reach(uintptr_t context);
+
 int gg_allow_shared(uintptr_t function, int bytes);
 enum { GG_PLAIN, GG_EARLY, GG_COOPERATIVE };
 int gg_launch(uintptr_t context, uintptr_t function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,

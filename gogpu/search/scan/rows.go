@@ -94,6 +94,7 @@ type Search struct {
 	Queries   uintptr
 	QueryType tensor.DType // Float64, Float32, Float16 or BFloat16
 	Count, K  int64
+	FirstRow  int64 // the number by which errors name the first query
 	// Scores and IDs receive Count×K float32 and int64. Unfilled places get -1, and -Inf or, under L2, +Inf.
 	Scores, IDs uintptr
 

@@ -55,9 +55,9 @@ func (p *plan) searchBatch(ctx context.Context, t *dispatch.Target, first, count
 		switch v {
 		case searched:
 		case notFinite:
-			return fault.Value.Errorf("%s: row %d of queries holds NaN or infinity", t.Op, first+int64(i))
+			return fault.Value.Errorf("%s: row %d of queries holds NaN or infinity", t.Op, p.FirstRow+first+int64(i))
 		case tooLong:
-			return fault.Value.Errorf("%s: row %d of queries is too long to score in float32", t.Op, first+int64(i))
+			return fault.Value.Errorf("%s: row %d of queries is too long to score in float32", t.Op, p.FirstRow+first+int64(i))
 		case crowded:
 			chosen = append(chosen, int32(i))
 		}

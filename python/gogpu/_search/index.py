@@ -28,7 +28,8 @@ class Index:
     """Vectors of `dim` values, each with a 64-bit id, kept on a device to be searched.
 
     `metric` is "cosine", "ip" (inner product) or "l2" (squared distance). Vectors are rounded to `dtype`: float32,
-    float16 or bfloat16. `devices` is one device, by default GOGPU_DEVICE, else the first GPU, else the CPU.
+    float16 or bfloat16. `devices` is by default GOGPU_DEVICE, else the first GPU, else the CPU. A list of several
+    gives each a shard of the vectors.
 
     A "flat" index is exact. An "ivf_flat" one sorts its vectors into `lists` by k-means, and searches the `probes`
     lists nearest to each query. Both numbers follow its size by default. It is exact until it is trained: by `train`,
@@ -194,6 +195,12 @@ class Index:
         return [device_name(index) for index in self._info()["devices"]]
 
     @property
+    def shard_sizes(self) -> list[int]:
+        """The number of vectors on each of `devices`."""
+        info = self._info()
+        return list(info["shard_sizes"] or [info["size"]])
+
+    @property
     def lists(self) -> int | None:
         """The number of lists, or None if the index is not trained, and so searches exactly."""
         return self._info()["lists"] or None
@@ -218,7 +225,7 @@ class Index:
 
     @property
     def nbytes(self) -> int:
-        """The memory that the index holds on its device, with its room to grow."""
+        """The memory that the index holds on its devices, with its room to grow."""
         return int(self._info()["bytes"])
 
     def __len__(self) -> int:

@@ -1,0 +1,111 @@
+package search
+
+import (
+	"math/rand/v2"
+
+	"gogpu/gogpu/dispatch"
+	"gogpu/gogpu/search/kmeans"
+	"gogpu/gogpu/tensor"
+)
+
+// lesson finds one set of centroids for all the shards, on the call's device.
+type lesson struct {
+	lists  int64
+	sample tensor.Tensor
+	// Shard i supplies the rows of the sample from the i-th quota up to the next. There are none if the user gave it.
+	quotas    []int64
+	centroids tensor.Tensor
+}
+
+// newLesson plans to train on a sample, or else on the shards' vectors and their shares of those being added.
+func (x *sharded) newLesson(t *task, sample []tensor.Tensor, shares []int64) (*lesson, error) {
+	size := x.size + shares[len(x.shards)]
+	if sample != nil {
+		return &lesson{lists: x.listsFor(size, sample[0].Shape[0]), sample: sample[0]}, nil
+	}
+	l := &lesson{lists: x.listsFor(size, size), quotas: []int64{0}}
+	count, passed := min(size, kmeans.SampleSize(l.lists)), int64(0)
+	for i, shard := range x.shards {
+		passed += shard.size
+		l.quotas = append(l.quotas, (passed+shares[i+1])*count/size)
+	}
+	room, err := t.alloc(count * x.dim * x.dtype.Size())
+	l.sample = tensor.Dense(room.values, t.Device.Index(), x.dtype, count, x.dim)
+	return l, err
+}
+
+// attend returns what a shard does in place of training.
+func (l *lesson) attend(m *member) func([]tensor.Tensor, batch) error {
+	return func(_ []tensor.Tensor, fresh batch) error {
+		if l.quotas != nil {
+			if err := l.supply(m, fresh); err != nil {
+				return err
+			}
+		}
+		err := m.team.meet(func() (err error) {
+			l.centroids, err = m.team.call.findCentroids([]tensor.Tensor{l.sample}, l.lists)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		centroids, err := m.bring(dispatch.Operand{Tensor: l.centroids, Name: "the centroids"})
+		if err != nil {
+			return err
+		}
+		return m.shard.sortInto(m.task, centroids, fresh)
+	}
+}
+
+// supply sends one vector from each of as many equal stretches of the shard as its quota.
+func (l *lesson) supply(m *member, fresh batch) error {
+	first, count, size := l.quotas[m.number], l.quotas[m.number+1]-l.quotas[m.number], m.shard.size+fresh.count()
+	random, used := rand.New(rand.NewPCG(uint64(m.number), 0)), m.shard.used()
+	var old, added []int32
+	for i := range count {
+		row := i * size / count
+		if row += random.Int64N((i+1)*size/count - row); row < m.shard.size {
+			old = append(old, used[row])
+		} else {
+			added = append(added, int32(row-m.shard.size))
+		}
+	}
+	if err := m.gather(m.shard.rows, old, m.sendRows(l.sample.At(first*m.dim))); err != nil {
+		return err
+	}
+	return m.gather(fresh.rows, added, m.sendRows(l.sample.At((first+int64(len(old)))*m.dim)))
+}
+
+func (x *sharded) train(t *task, sample *dispatch.Operand) error {
+	if x.whole() {
+		t.recluster = func(sample []tensor.Tensor, _ batch) error { return x.trainAsOne(t, sample) }
+		return x.stored.train(t, sample)
+	}
+	var given []*dispatch.Operand
+	if sample != nil {
+		given = append(given, sample)
+	}
+	return t.Ordered(given, func() error {
+		return x.change(t, func(m *member) (err error) {
+			own := sample
+			if own != nil {
+				if own, err = m.bring(*own); err != nil {
+					return err
+				}
+			}
+			return m.shard.kind.train(m.task, own)
+		}, func() {})
+	})
+}
+
+func (x *sharded) trainAsOne(t *task, sample []tensor.Tensor) error {
+	l, err := x.newLesson(t, sample, make([]int64, len(x.shards)+1))
+	if err != nil {
+		return err
+	}
+	return x.change(t, func(m *member) error { return l.attend(m)(nil, batch{}) }, func() {
+		if x.trainAfter = 0; sample == nil {
+			x.trainAfter = x.size
+		}
+	})
+}
