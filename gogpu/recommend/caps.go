@@ -1,0 +1,183 @@
+package recommend
+
+import (
+	"cmp"
+	"slices"
+)
+
+// caps counts the picks in each category. An item counts in all of its own, and one that has none is never refused.
+type caps struct {
+	*categories
+	most    int32 // 0 for no cap
+	counts  []int32
+	touched []int32
+	// refused says that a category has been filled.
+	refused bool
+	// plan, if set, is sets that fit beside the picks, and are enough for the places that are left.
+	plan *plan
+}
+
+func (c *caps) begin(all *categories, most int) {
+	for _, path := range c.touched {
+		c.counts[path] = 0
+	}
+	c.categories, c.most, c.touched, c.refused, c.plan = all, int32(most), c.touched[:0], false, nil
+	if most > 0 && c.counts == nil {
+		c.counts = make([]int32, len(all.paths))
+	}
+}
+
+func (c *caps) fits(set int32) bool {
+	for _, path := range c.sets[set] {
+		if c.counts[path] >= c.most {
+			return false
+		}
+	}
+	return true
+}
+
+func (c *caps) add(set, count int32) {
+	for _, path := range c.sets[set] {
+		c.counts[path] += count
+	}
+}
+
+func (c *caps) admitsSet(set int32) bool {
+	return c.fits(set) && (c.plan == nil || c.without(set) >= 0)
+}
+
+func (c *caps) admits(row int32) bool { return c.most == 0 || c.admitsSet(c.setOf[row]) }
+
+// binding reports whether caps may now refuse an item.
+func (c *caps) binding() bool { return c.refused || c.plan != nil }
+
+// openSets is nil if all are open.
+func (c *caps) openSets() (open []bool) {
+	if c.binding() {
+		open = make([]bool, len(c.sets))
+		for set := range open {
+			open[set] = c.admitsSet(int32(set))
+		}
+	}
+	return open
+}
+
+func (c *caps) take(row int32) {
+	if c.most == 0 {
+		return
+	}
+	set := c.setOf[row]
+	if c.plan != nil {
+		i := c.without(set)
+		c.plan.reserve(c, c.plan.sets[i], -1)
+		c.plan.sets = slices.Delete(c.plan.sets, i, i+1)
+	}
+	c.add(set, 1)
+	c.touched = append(c.touched, c.sets[set]...)
+	c.refused = c.refused || !c.fits(set)
+}
+
+// plan holds room in the categories for the places that are still to fill.
+type plan struct {
+	sets     []int32
+	reserved []int32 // for each path
+}
+
+func (p *plan) reserve(c *caps, set, count int32) {
+	for _, path := range c.sets[set] {
+		p.reserved[path] += count
+	}
+}
+
+// without returns a place in the plan that an item of this set could take instead, or -1. A set takes its own place
+// first, so the plan never needs more items of a set than are left.
+func (c *caps) without(set int32) int {
+	if own := slices.Index(c.plan.sets, set); own >= 0 {
+		return own
+	}
+	return slices.IndexFunc(c.plan.sets, func(other int32) bool {
+		return !slices.ContainsFunc(c.sets[set], func(path int32) bool {
+			return c.counts[path]+c.plan.reserved[path] >= c.most && !slices.Contains(c.sets[other], path)
+		})
+	})
+}
+
+// fillByPlan mends a ranking that came up short because its picks, having several categories each, used up room
+// that more items could have shared. It finds items enough that fit together, and ranks again, taking only those
+// that leave room for the rest.
+func (k *ranker) fillByPlan() error {
+	c := &k.caps
+	if !slices.ContainsFunc(k.picks, func(r Result) bool { return len(c.of(r.Row)) > 1 }) {
+		return nil // then no choice could have been better
+	}
+	p := packer{caps: c, wanted: k.k, most: len(k.picks), stock: make([]int32, len(c.sets))}
+	c.begin(c.categories, k.cap)
+	err := k.r.slowly(k.ctx, func() error {
+		rows, err := k.r.scan(k.ctx, k.qualifies)
+		for _, row := range rows {
+			p.stock[c.setOf[row]]++
+		}
+		p.pack()
+		return err
+	})
+	if err != nil || p.best == nil {
+		return err
+	}
+	c.plan = &plan{sets: p.best, reserved: make([]int32, len(c.paths))}
+	for _, set := range p.best {
+		c.plan.reserve(c, set, 1)
+	}
+	k.k, k.hits, k.complete = len(p.best), nil, false
+	return k.fill()
+}
+
+// packSteps bounds the search for a plan, since packing sets is NP-hard.
+const packSteps = 1 << 20
+
+// packer searches for the most items that fit under the caps, trying those with the fewest categories first.
+type packer struct {
+	*caps
+	wanted, most, steps int
+	stock               []int32 // of items that qualify, for each set
+	order, chosen, best []int32
+}
+
+func (p *packer) pack() {
+	used := map[int32]bool{}
+	for set, stock := range p.stock {
+		if stock > 0 {
+			p.order = append(p.order, int32(set))
+			for _, path := range p.sets[set] {
+				used[path] = true
+			}
+		}
+	}
+	slices.SortStableFunc(p.order, func(a, b int32) int { return cmp.Compare(len(p.sets[a]), len(p.sets[b])) })
+	p.steps = packSteps + len(p.order)
+	p.extend(0, len(used)*int(p.caps.most))
+}
+
+// extend adds sets from a place in the order on. Room is what the categories have left in all.
+func (p *packer) extend(from, room int) {
+	defer func() {
+		if len(p.chosen) > p.most {
+			p.best, p.most = slices.Clone(p.chosen), len(p.chosen)
+		}
+	}()
+	for i := from; i < len(p.order) && max(p.most, len(p.chosen)) < p.wanted && p.steps > 0; i++ {
+		set := p.order[i]
+		size := len(p.sets[set])
+		if p.steps--; size > 0 && len(p.chosen)+room/size <= p.most {
+			return
+		} else if p.stock[set] == 0 || !p.fits(set) {
+			continue
+		}
+		p.stock[set]--
+		p.add(set, 1)
+		p.chosen = append(p.chosen, set)
+		p.extend(i, room-size)
+		p.chosen = p.chosen[:len(p.chosen)-1]
+		p.add(set, -1)
+		p.stock[set]++
+	}
+}

@@ -1,0 +1,95 @@
+package recommend
+
+import (
+	"slices"
+	"strings"
+
+	"gogpu/gogpu/recommend/table"
+)
+
+// categories are the distinct paths in a column, such as Toys > Robots, and the distinct sets of them that items have.
+type categories struct {
+	column *table.Column
+	paths  [][]string
+	keys   []string // of each path
+	sets   [][]int32
+	setOf  []int32 // for each row
+}
+
+func splitPath(text string) (path []string) {
+	for name := range strings.SplitSeq(text, ">") {
+		if name = strings.TrimSpace(name); name != "" {
+			path = append(path, name)
+		}
+	}
+	return path
+}
+
+// pathKey ignores case, and starts with the key of every ancestor.
+func pathKey(path []string) string { return strings.ToLower(strings.Join(path, ">")) + ">" }
+
+func splitCategories(cell, separator string) []string {
+	return strings.Split(strings.ReplaceAll(cell, table.ListSeparator, separator), separator)
+}
+
+func readCategories(column *table.Column, separator string) *categories {
+	c := &categories{column: column, setOf: make([]int32, column.Cells.Len())}
+	setNumbers, pathNumbers := map[string]int32{}, map[string]int32{}
+	if column.Kind == table.List {
+		separator = table.ListSeparator
+	}
+	for row := range c.setOf {
+		cell := column.Cells.At(row)
+		number, known := setNumbers[cell]
+		if !known {
+			var set []int32
+			for _, text := range splitCategories(cell, separator) {
+				path := splitPath(text)
+				if path == nil {
+					continue
+				}
+				key := pathKey(path)
+				if _, known := pathNumbers[key]; !known {
+					pathNumbers[key], c.paths, c.keys = int32(len(c.paths)), append(c.paths, path), append(c.keys, key)
+				}
+				set = append(set, pathNumbers[key])
+			}
+			slices.Sort(set)
+			number, c.sets = int32(len(c.sets)), append(c.sets, slices.Compact(set))
+			setNumbers[cell] = number
+		}
+		c.setOf[row] = number
+	}
+	return c
+}
+
+func (c *categories) of(row int32) []int32 { return c.sets[c.setOf[row]] }
+
+// under tests for any of the named categories, or one below them.
+func (c *categories) under(names []string) test {
+	wanted, matches := map[string]bool{}, make([]bool, len(c.keys))
+	for _, name := range names {
+		wanted[pathKey(splitPath(name))] = true
+	}
+	for i, key := range c.keys {
+		for end := range len(key) {
+			matches[i] = matches[i] || key[end] == '>' && wanted[key[:end+1]]
+		}
+	}
+	none := wanted[pathKey(nil)]
+	return func(row int32) bool {
+		set := c.of(row)
+		return none && len(set) == 0 || slices.ContainsFunc(set, func(path int32) bool { return matches[path] })
+	}
+}
+
+// seemListed reports whether cells look like lists with another separator.
+func (c *categories) seemListed() bool {
+	lists := 0
+	for _, key := range c.keys {
+		if strings.ContainsAny(key, ",;|") {
+			lists++
+		}
+	}
+	return 2*lists > len(c.keys)
+}

@@ -1,0 +1,75 @@
+package table
+
+import (
+	"context"
+	"io"
+	"strconv"
+	"strings"
+
+	"gogpu/gogpu/fault"
+	"gogpu/gogpu/store"
+)
+
+// otherFormats are known by their first bytes.
+var otherFormats = map[string]string{
+	"PK\x03\x04": "a workbook or a zip archive", "\xd0\xcf\x11\xe0": "a workbook", "\x1f\x8b": "a gzip archive", "PAR1": "a Parquet file",
+}
+
+// Read reads delimited text, JSON Lines or a JSON array of objects, whatever the file's name.
+func Read(ctx context.Context, path string) (*Table, error) {
+	t := &Table{Source: strconv.Quote(path)}
+	file, size, err := store.OpenFile(path)
+	if err != nil {
+		return nil, fault.KindOf(err).Errorf("%s: %w", t.Source, err)
+	}
+	defer file.Close() //nolint:errcheck // it is only read
+	var text strings.Builder
+	if size <= MaxBytes {
+		text.Grow(int(size))
+		for from := store.Text(io.LimitReader(file, size)); err == nil; {
+			if _, err = io.CopyN(&text, from, 64<<20); err == nil {
+				err = ctx.Err()
+			}
+		}
+		if err != io.EOF { //nolint:errorlint // CopyN returns it bare
+			return nil, fault.KindOf(err).Errorf("%s: %w", t.Source, store.Cause(err))
+		}
+		size = int64(text.Len())
+	}
+	if size > MaxBytes {
+		return nil, t.Errorf("expected at most %s, got %s", fault.Bytes(MaxBytes), fault.Bytes(size))
+	}
+	return Parse(ctx, t.Source, text.String())
+}
+
+// Parse is Read, for text in UTF-8 or Windows-1252.
+func Parse(ctx context.Context, source, text string) (*Table, error) {
+	t := &Table{Source: source, lines: []int32{}}
+	for start, name := range otherFormats {
+		if strings.HasPrefix(text, start) && strings.Contains(text, "\x00") {
+			return nil, t.Errorf("expected CSV or JSON Lines, got %s: save it as CSV, or read it with pandas", name)
+		}
+	}
+	if text = strings.TrimRight(text, "\x00\x1a"); strings.Contains(text, "\x00") {
+		return nil, t.Errorf("expected CSV or JSON Lines, got a file that is not text")
+	}
+	if text = store.AsUTF8(strings.TrimPrefix(text, "\ufeff")); len(text) > MaxBytes {
+		return nil, t.Errorf("expected at most %s as UTF-8", fault.Bytes(MaxBytes))
+	}
+	if strings.Contains(text, "\r") {
+		text = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n").Replace(text)
+	}
+	var err error
+	switch start := strings.TrimSpace(text); {
+	case strings.HasPrefix(start, "{"):
+		err = t.readLines(ctx, text)
+	case strings.HasPrefix(start, "[") && strings.IndexAny(strings.TrimSpace(start[1:]), "{]") == 0:
+		err = t.readArray(ctx, text)
+	default:
+		err = t.readDelimited(ctx, text)
+	}
+	if err == nil && t.Len() == 0 {
+		err = t.Errorf("it has no rows")
+	}
+	return t, err
+}
