@@ -89,6 +89,22 @@ func (l *Landmarks) build(ctx context.Context, f *pathFinder, keep Keep, count i
 // Device is where the distances are.
 func (l *Landmarks) Device() int { return l.owner.Device }
 
+// Fetch copies the distances from the landmarks to the host, as rows of `width` for each vertex. The width is a multiple
+// of 8 that holds the landmarks, and places past them are infinite. The target must be on the landmarks' device.
+func (l *Landmarks) Fetch(ctx context.Context, t *dispatch.Target, into []float32, width int) error {
+	count, pitch := len(l.Vertices), int(pitchOf(len(l.Vertices)))
+	return l.owner.Run(ctx, t, nil, func() error {
+		err := dispatch.Fetch(ctx, t, into[:pitch*int(l.owner.Nodes)], l.from)
+		for v := int(l.owner.Nodes) - 1; v >= 0 && count < width; v-- {
+			row := into[v*width:][:width]
+			for i := copy(row, into[v*pitch:][:count]); i < width; i++ {
+				row[i] = unreached
+			}
+		}
+		return err
+	})
+}
+
 // Close frees the memory, once the calls that use it have returned. It may be called more than once.
 func (l *Landmarks) Close() { l.owner.Close() }
 
