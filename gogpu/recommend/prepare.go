@@ -23,6 +23,8 @@ type Query struct {
 	vector   []float32
 	seeds    []int32 // the liked items, or the user's
 	excluded []int32 // in order
+	// described says that it has a text or a vector.
+	described bool
 
 	// depth is the number of nearest items to ask of the batch's search, or 0 if those are unlikely to do.
 	depth     int
@@ -45,6 +47,7 @@ func (r *Recommender) Prepare(ctx context.Context, request *Request) (*Query, er
 		if err := q.readSubject(request); err != nil {
 			return err
 		}
+		q.described = request.Text != nil || request.Vector != nil
 		if err := q.readItems(request); err != nil {
 			return err
 		}

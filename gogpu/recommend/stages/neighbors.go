@@ -24,8 +24,8 @@ const (
 	exactOnCPU, probesOnCPU = 20_000, 24
 )
 
-// Nearest finds the neighbours of each row of a dense matrix. It reports the rows done so far to progress, unless that is nil.
-func Nearest(ctx context.Context, device int, vectors tensor.Tensor, k int64, progress func(done int64)) (*Neighbors, error) {
+// Nearest finds the neighbours of each row of a dense matrix. It tells progress how many more rows are done.
+func Nearest(ctx context.Context, device int, vectors tensor.Tensor, k int64, progress func(more int)) (*Neighbors, error) {
 	s := begin(ctx, device)
 	defer s.end()
 	items := vectors.Shape[0]
@@ -59,9 +59,7 @@ func Nearest(ctx context.Context, device int, vectors tensor.Tensor, k int64, pr
 		for i := range count {
 			n.keep(first+i, ids[i*(k+1):][:k+1], scores[i*(k+1):])
 		}
-		if progress != nil {
-			progress(first + count)
-		}
+		progress(int(count))
 	}
 	return n, nil
 }

@@ -7,10 +7,8 @@
 package stages
 
 import (
-	"cmp"
 	"context"
 	"runtime"
-	"slices"
 	"unsafe"
 
 	"gogpu/gogpu/dispatch"
@@ -19,32 +17,14 @@ import (
 
 const op = "recommend.build"
 
-// Seed is an item that a request starts from. Only the proportions of the weights matter.
+// Seed is an item that a request starts from. A request's weights sum to 1.
 type Seed struct {
 	Row    int32
 	Weight float32
 }
 
-// MaxSeeds bounds the work of a request.
+// MaxSeeds is the most that a request should have. With more, each would have too little weight to spread.
 const MaxSeeds = 64
-
-// Strongest returns the heaviest MaxSeeds, with weights that sum to 1, as the scores expect them. Among equals it keeps
-// the first, which in a history are the latest. It reuses the slice.
-func Strongest(seeds []Seed) []Seed {
-	seeds = slices.DeleteFunc(seeds, func(s Seed) bool { return !(s.Weight > 0) })
-	if len(seeds) > MaxSeeds {
-		slices.SortStableFunc(seeds, func(a, b Seed) int { return cmp.Compare(b.Weight, a.Weight) })
-		seeds = seeds[:MaxSeeds]
-	}
-	var sum float32
-	for _, s := range seeds {
-		sum += s.Weight
-	}
-	for i := range seeds {
-		seeds[i].Weight /= sum
-	}
-	return seeds
-}
 
 // session lends slices to ops on one device, until it ends.
 type session struct {
@@ -80,4 +60,6 @@ func lend[T any](s *session, values []T, dtype tensor.DType, shape ...int64) *di
 }
 
 // array makes a fresh operand, since an op marks and restages those that it is given.
-func array(t tensor.Tensor) *dispatch.Operand { return &dispatch.Operand{Tensor: t.Clone(), Name: "vectors"} }
+func array(t tensor.Tensor) *dispatch.Operand {
+	return &dispatch.Operand{Tensor: t.Clone(), Name: "vectors"}
+}

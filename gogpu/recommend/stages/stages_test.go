@@ -66,17 +66,6 @@ func TestPlacesAgreeWithAMap(t *testing.T) {
 	}
 }
 
-func TestStrongestKeepsTheFirstOfEquals(t *testing.T) {
-	seeds := []Seed{{-1, 0}, {-2, float32(math.NaN())}}
-	for row := range int32(200) {
-		seeds = append(seeds, Seed{row, 3})
-	}
-	seeds = Strongest(seeds)
-	if len(seeds) != MaxSeeds || seeds[0] != (Seed{0, 1.0 / MaxSeeds}) || seeds[MaxSeeds-1].Row != MaxSeeds-1 {
-		t.Error(seeds)
-	}
-}
-
 // scattered links each item to 16 of the 200 that follow it, under a shuffle, so that reads miss the cache as real ones do.
 func scattered(ctx context.Context, items int) (*Graph, error) {
 	random := rand.New(rand.NewPCG(0, 0))
@@ -121,9 +110,9 @@ func BenchmarkRequest(b *testing.B) {
 			seeds := make([]Seed, count)
 			for b.Loop() {
 				for i := range seeds {
-					seeds[i] = Seed{rand.Int32N(items), 1}
+					seeds[i] = Seed{rand.Int32N(items), 1 / float32(count)}
 				}
-				w.Spread(g, Strongest(seeds))
+				w.Spread(g, seeds)
 				w.Score(rows, scores)
 			}
 		})

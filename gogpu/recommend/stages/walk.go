@@ -14,7 +14,7 @@ const (
 type visit struct {
 	row              int32
 	degree, residual float32
-	arrived          float32 // all that has come over links
+	arrived          float32 // all that has come, which is the rank / (1 − damping)
 }
 
 // Walk is personalised PageRank near some seeds, by Andersen, Chung and Lang's local push. It keeps its memory for the
@@ -43,40 +43,33 @@ func (w *Walk) Spread(g *Graph, seeds []Seed) {
 		share, row := damping*from.residual/from.degree, from.row
 		from.residual = 0
 		for _, to := range g.Targets[g.Offsets[row]:g.Offsets[row+1]] {
-			w.add(to, share).arrived += share
+			w.add(to, share)
 		}
 	}
 }
 
 // add raises an item's residual, and queues the item if that takes it past the tolerance.
-func (w *Walk) add(row int32, share float32) *visit {
+func (w *Walk) add(row int32, share float32) {
 	at, fresh := w.places.take(row)
 	if fresh {
 		w.visits = append(w.visits, visit{row: row, degree: float32(w.graph.degree(row))})
 	}
 	v := &w.visits[at]
 	before, limit := v.residual, tolerance*v.degree
+	v.arrived += share
 	if v.residual += share; before < limit && v.residual >= limit {
 		w.queue = append(w.queue, at)
 	}
-	return v
 }
 
-// score leaves out the rank that a seed has for being one, and divides by the degree, or hubs would be near everything.
-func (w *Walk) score(v *visit) float32 {
-	if v.arrived == 0 {
-		return 0
-	}
-	x := w.scale * v.arrived / v.degree
-	return x / (1 + x)
-}
-
-// Score gives each row a number from 0 to 1 that grows with its rank.
+// Score gives each row x / (1 + x), where x is in proportion to its rank over its degree. Without that division, a hub
+// would be near everything.
 func (w *Walk) Score(rows []int32, scores []float32) {
 	for i, row := range rows {
 		scores[i] = 0
 		if at := w.places.find(row); at >= 0 {
-			scores[i] = w.score(&w.visits[at])
+			x := w.scale * w.visits[at].arrived / max(1, w.visits[at].degree)
+			scores[i] = x / (1 + x)
 		}
 	}
 }
