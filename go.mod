@@ -4,6 +4,7 @@ go 1.26.0
 
 require (
 	github.com/NVIDIA/go-nvml v0.13.4-1
+	github.com/clipperhouse/uax29/v2 v2.7.0
 	github.com/ianlancetaylor/demangle v0.0.0-20260724033716-83e58baca724
 	go.uber.org/zap v1.28.0
 	golang.org/x/image v0.49.0

@@ -4,42 +4,16 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
-	"time"
 
 	"gogpu/gogpu/dispatch"
 	"gogpu/gogpu/search"
 )
 
-// heldIndex closes without waiting long for a job that was interrupted and has yet to stop: the collector must not hang.
-type heldIndex struct{ *search.Index }
-
-func (x heldIndex) Close() {
-	closed := make(chan struct{})
-	go func() {
-		defer close(closed)
-		x.Index.Close()
-	}()
-	select {
-	case <-closed:
-	case <-time.After(100 * time.Millisecond):
-	}
-}
-
 func keepIndex(build func(context.Context) (*search.Index, error)) (Handle, Pending) {
-	slot := &closing[heldIndex]{}
-	return keep(slot, slot.release), job(func(ctx context.Context) error {
-		x, err := build(ctx)
-		return slot.fill(heldIndex{x}, err)
-	})
+	return keepOpen(build)
 }
 
-func indexOf(h Handle) (*search.Index, error) {
-	slot, err := lookUp[*closing[heldIndex]](h)
-	if err != nil {
-		return nil, err
-	}
-	return slot.object.Index, nil
-}
+func indexOf(h Handle) (*search.Index, error) { return openOf[*search.Index](h) }
 
 // indexAnd returns an index and the arrays of a call on it, ready for a job.
 func indexAnd(h Handle, op string, params ...named) (*search.Index, []dispatch.Operand, error) {

@@ -9,6 +9,7 @@ import typing as _typing
 from gogpu import graph, images, search
 from gogpu._array import Array
 from gogpu._devices import Device, Status, devices, nvtx_range, synchronize
+from gogpu._encoder.encoder import Encoder
 from gogpu._errors import CompileError, CudaError, Error, ForkError, NoDeviceError, OutOfMemoryError
 from gogpu._kernel import Kernel, Occupancy, Resources
 from gogpu._lab.accuracy import Accuracy, accuracy
@@ -63,6 +64,7 @@ __all__ = [
     "Counters",
     "CudaError",
     "Device",
+    "Encoder",
     "Error",
     "Event",
     "Explanation",
