@@ -6,7 +6,7 @@ Importing it starts neither Go nor CUDA, and does not import torch.
 import importlib as _importlib
 import typing as _typing
 
-from gogpu import graph, images, search
+from gogpu import graph, images, recommend, search
 from gogpu._array import Array
 from gogpu._devices import Device, Status, devices, nvtx_range, synchronize
 from gogpu._encoder.encoder import Encoder
@@ -107,6 +107,7 @@ __all__ = [
     "nvtx_range",
     "pinned_empty",
     "profile",
+    "recommend",
     "roofline",
     "sanitize",
     "search",

@@ -9,12 +9,19 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from gogpu._cli import bench, convolve, demo, info
+from gogpu._cli import bench, convolve, demo, index, info, recommend
 from gogpu._cli.output import CommandError, one_line
 from gogpu._errors import Error
 from gogpu._version import VERSION
 
-_COMMANDS = {"demo": demo, "info": info, "bench": bench, "convolve": convolve}
+_COMMANDS = {
+    "demo": demo,
+    "info": info,
+    "bench": bench,
+    "convolve": convolve,
+    "index": index,
+    "recommend": recommend,
+}
 
 # What a shell reports for a process that SIGINT or SIGPIPE ended.
 _INTERRUPTED, _PIPE_CLOSED = 130, 141

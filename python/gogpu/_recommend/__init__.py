@@ -1,0 +1,1 @@
+"""The recommender: tables, building, requests and their results."""

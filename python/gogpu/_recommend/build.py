@@ -1,0 +1,111 @@
+"""gogpu.recommend.build."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from gogpu._arguments import PathLike, is_path, to_hex
+from gogpu._dtypes import find
+from gogpu._lab.progress import progress_bar
+from gogpu._native import core
+from gogpu._placement import device_index
+from gogpu._recommend import tables
+from gogpu._recommend.recommender import Recommender
+from gogpu._search.arguments import as_array
+
+_OP = "recommend.build"
+
+
+def build(
+    catalog: Any,
+    *,
+    id_column: str | None = None,
+    text_columns: str | Sequence[str] | None = None,
+    category_column: str | None = None,
+    category_separator: str = "|",
+    popularity_column: str | None = None,
+    encoder: Any = None,
+    vectors: Any = None,
+    interactions: Any = None,
+    user_column: str | None = None,
+    item_column: str | None = None,
+    rating_column: str | None = None,
+    kind: str = "flat",
+    dtype: Any = "float16",
+    device: Any = None,
+    progress: bool = False,
+) -> Recommender:
+    """A recommender for a table of items: a CSV, TSV or JSON Lines file, a DataFrame, or a list of dicts.
+
+    A column left as None is guessed from the names, and `.info` says how. Give "" to have none. A category cell may
+    hold several, as `Adventure|Comedy`, and paths, as `Toys > Robots`.
+
+    The text columns are embedded by `encoder`: a gogpu.Encoder, a hub name or a folder, by default all-MiniLM-L6-v2.
+    Or give your own `vectors`, a row for each item; an encoder is then only for requests by text, and there is none by
+    default. `interactions` is a table of users and the items that they chose, which gives `recommend(user=)` and
+    popularity. `kind` and `dtype` are those of the gogpu.search.Index.
+    """
+    stored = find(dtype)
+    options = {
+        **{"id_column": id_column, "category_column": category_column, "category_separator": category_separator},
+        **{"user_column": user_column, "item_column": item_column, "rating_column": rating_column},
+        "text_columns": [text_columns] if isinstance(text_columns, str) else text_columns,
+        "popularity_column": popularity_column,
+        "kind": kind,
+        "dtype": str(dtype) if stored is None else stored.name,
+        "device": None if device is None else device_index(device),
+    }
+    # The tables come first, so that a fault in them does not wait for a model's download.
+    items = tables.read(_OP, "catalog", catalog)
+    events = items if interactions is None else tables.read(_OP, "interactions", interactions)
+    draft = core.recommend_draft(items, events, tables.to_json(_OP, options))
+    folder = "" if encoder is None and vectors is not None else to_hex(_OP, _choose_encoder(encoder, options))
+    with _bars(draft) if progress else contextlib.nullcontext():
+        return Recommender._over(core.recommend_build(draft, tables.to_json(_OP, options), folder, as_array(vectors)))
+
+
+def _choose_encoder(encoder: Any, options: dict[str, Any]) -> PathLike:
+    """The model's folder. The recommender opens a copy of its own, which outlives the caller's."""
+    from gogpu._encoder.encoder import DEFAULT_MODEL, Encoder
+    from gogpu._encoder.hub import resolve
+
+    if isinstance(encoder, Encoder):
+        # float32 is what the CPU does, whatever was asked, and a catalogue may next be opened on a GPU.
+        precision = str(encoder.dtype).replace("float32", "")
+        options |= {"encoder": str(encoder.model), "encoder_dtype": precision, "encoder_max_tokens": encoder.max_tokens}
+        if options["device"] is None:
+            options["device"] = device_index(encoder.devices[0])
+        return encoder.folder
+    if encoder is not None and not is_path(encoder):
+        raise TypeError(
+            f"{_OP}: expected encoder to be a gogpu.Encoder, a hub name or a folder, got {type(encoder).__name__}; "
+            "for another library's model, give its vectors="
+        )
+    options["encoder"] = str(DEFAULT_MODEL if encoder is None else encoder)
+    return resolve(DEFAULT_MODEL if encoder is None else encoder, None)
+
+
+@contextlib.contextmanager
+def _bars(draft: Any) -> Iterator[None]:
+    """Shows the steps of a build, from another thread, since this one waits in Go."""
+    over = threading.Event()
+
+    def follow() -> None:
+        with progress_bar("", 0, True) as bar:
+            while not over.wait(0.1):
+                now = core.recommend_progress(draft)
+                if now["step"] != bar.desc:
+                    bar.desc, bar.bar_format = now["step"], None if now["total"] else "{desc}: {elapsed}"
+                    bar.reset(now["total"])
+                bar.n = now["done"]
+                bar.refresh()
+
+    (thread := threading.Thread(target=follow, daemon=True)).start()
+    try:
+        yield
+    finally:
+        over.set()
+        thread.join()
