@@ -69,8 +69,8 @@ def build(
 
 def _choose_encoder(encoder: Any, options: dict[str, Any]) -> PathLike:
     """The model's folder. The recommender opens a copy of its own, which outlives the caller's."""
-    from gogpu._encoder.encoder import DEFAULT_MODEL, Encoder
-    from gogpu._encoder.hub import resolve
+    from gogpu._encoder.encoder import Encoder
+    from gogpu._encoder.hub import DEFAULT_MODEL, resolve
 
     if isinstance(encoder, Encoder):
         # float32 is what the CPU does, whatever was asked, and a catalogue may next be opened on a GPU.
