@@ -2,11 +2,13 @@
 
 import atexit
 import functools
+import json
 import os
 import shutil
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import gogpu
@@ -14,6 +16,15 @@ from gogpu._encoder import hub
 from gogpu._workloads.models import write_model
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+SENTENCES = [
+    "Toys that come alive when nobody is looking",
+    "",
+    "hi",
+    "A retired detective takes one last case, in a city where it never stops raining.",
+    "Amélie à Montréal; 千と千尋の神隠し 😀",
+    "a [PAD] b [MASK]",
+    "Two old friends walk across the country, and argue about everything that they see on the way. " * 30,
+]
 
 
 @functools.cache
@@ -38,3 +49,22 @@ def _from_hub(name):
         return hub.resolve(name)
     except (ImportError, gogpu.Error):
         return None
+
+
+def reference(folder):
+    return pytest.importorskip("sentence_transformers").SentenceTransformer(str(folder), device="cpu")
+
+
+def assert_alike(actual, expected, cosine=0.99999):
+    """Requires each row to have the same direction, and about the same length."""
+    assert actual.shape == expected.shape
+    actual, expected = actual.astype(np.float64), expected.astype(np.float64)
+    ours, theirs = np.linalg.norm(actual, axis=-1), np.linalg.norm(expected, axis=-1)
+    worst = ((actual * expected).sum(-1) / ours / theirs).min()
+    assert worst >= cosine, worst
+    np.testing.assert_allclose(ours, theirs, rtol=np.sqrt(1 - cosine))
+
+
+def edit(file, **changes):
+    """Sets keys in a JSON file, which need not exist."""
+    file.write_text(json.dumps((json.loads(file.read_text()) if file.exists() else {}) | changes))

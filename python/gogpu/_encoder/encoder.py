@@ -25,15 +25,16 @@ from gogpu._search.arguments import device_list
 from gogpu._view import device_name
 
 Role = Literal["query", "document"] | None
+_PICKLE_VERSION = 1
 
 
 class Encoder:
     """A BERT-family sentence model, which turns texts into vectors.
 
     `model` is a folder, or a name on the Hugging Face hub, at a `revision` if given. A GPU computes in `dtype`:
-    "float16" (the default), "bfloat16" or "fp8". The CPU always computes in float32. `devices` is one device or several,
-    by default GOGPU_DEVICE, else the first GPU, else the CPU. Texts are cut at `max_tokens`, by default the model's own
-    limit.
+    "float16" (the default), "bfloat16" or "fp8". The CPU always computes in float32. `devices` is one device or
+    several, by default GOGPU_DEVICE, else the first GPU, else the CPU. Texts are cut at `max_tokens`, by default the
+    model's own limit.
 
     Any number of threads may use an encoder. It pickles as its name and options, without its weights.
     """
@@ -154,14 +155,16 @@ class Encoder:
         self.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"model": self._model, **self._options}
+        return {"version": _PICKLE_VERSION, "model": self._model, **self._options}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        if state.pop("version") > _PICKLE_VERSION:
+            raise ValueError("Encoder: this pickle needs a newer version of gogpu")
         Encoder.__init__(self, **state)
 
     def __repr__(self) -> str:
-        where = ", ".join(self.devices)
-        return f"<gogpu.Encoder {self.model!r}: {self.dim} values from {self.max_tokens} tokens at most, {self.dtype} on {where}>"
+        where = f"{self.dtype} on {', '.join(self.devices)}"
+        return f"<gogpu.Encoder {self.model!r}: {self.dim} values, up to {self.max_tokens} tokens, {where}>"
 
 
 @contextlib.contextmanager
@@ -178,6 +181,8 @@ def _watched(total: int, shown: bool | None) -> Iterator[NDArray[np.int64]]:
             with progress_bar("encoding", total, True) as bar:
                 while not over.wait(0.1):
                     bar.update(int(done[0]) - bar.n)
+                bar.n = int(done[0])
+                bar.refresh()
 
     thread = threading.Thread(target=watch, daemon=True)
     thread.start()
