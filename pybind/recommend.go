@@ -9,25 +9,8 @@ import (
 	"gogpu/gogpu/tensor"
 )
 
-// heldRecommender closes on another goroutine, since the collector must not wait for a job that has yet to stop.
-type heldRecommender struct{ *recommend.Recommender }
-
-func (r heldRecommender) Close() { go r.Recommender.Close() }
-
-func keepRecommender(open func(context.Context) (*recommend.Recommender, error)) (Handle, Pending) {
-	slot := &closing[heldRecommender]{}
-	return keep(slot, slot.release), job(func(ctx context.Context) error {
-		r, err := open(ctx)
-		return slot.fill(heldRecommender{r}, err)
-	})
-}
-
 func recommenderOf(h Handle) (*recommend.Recommender, error) {
-	slot, err := lookUp[*closing[heldRecommender]](h)
-	if err != nil {
-		return nil, err
-	}
-	return slot.object.Recommender, nil
+	return openOf[*recommend.Recommender](h)
 }
 
 // onRecommender runs a job whose result is JSON, for RecommenderResult.
@@ -49,7 +32,9 @@ func RecommenderResult(result Handle) (string, error) {
 
 // RecommendLoad opens a folder, whose name is hexadecimal.
 func RecommendLoad(path string, device int64) (Handle, Pending) {
-	return keepRecommender(func(ctx context.Context) (*recommend.Recommender, error) { return recommend.Load(ctx, unhex(path), int(device)) })
+	return keepOpen(func(ctx context.Context) (*recommend.Recommender, error) {
+		return recommend.Load(ctx, unhex(path), int(device))
+	})
 }
 
 // RecommendCheckFolder refuses a folder that RecommenderSave would.
@@ -57,7 +42,9 @@ func RecommendCheckFolder(path string) error { return recommend.CheckFolder(unhe
 
 // RecommenderSave writes a folder, whose name is hexadecimal.
 func RecommenderSave(h Handle, path string) (Handle, Pending) {
-	return onRecommender(h, func(ctx context.Context, r *recommend.Recommender) ([]byte, error) { return nil, r.Save(ctx, unhex(path)) })
+	return onRecommender(h, func(ctx context.Context, r *recommend.Recommender) ([]byte, error) {
+		return nil, r.Save(ctx, unhex(path))
+	})
 }
 
 // RecommenderClose frees a recommender's memory, once the calls that are under way have ended.

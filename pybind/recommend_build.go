@@ -62,7 +62,7 @@ func RecommendDraft(items, interactions Handle, options string) (Handle, Pending
 		if err == nil {
 			err = recommend.Decode([]byte(options), &o)
 		}
-		if d = (&draft{}); err == nil {
+		if d = (&draft{progress: BuildProgress{Step: "loading"}}); err == nil {
 			d.Draft, err = recommend.NewDraft(ctx, t, o)
 		}
 		return d, prefixed(buildOp, err)
@@ -95,7 +95,7 @@ func RecommendBuild(h Handle, options, encoder string, vectors *Value) (Handle, 
 	if err := recommend.Decode([]byte(options), &o); err != nil {
 		return 0, 0, prefixed(buildOp, err)
 	}
-	result, pending := keepRecommender(func(ctx context.Context) (*recommend.Recommender, error) {
+	result, pending := keepOpen(func(ctx context.Context) (*recommend.Recommender, error) {
 		r, err := d.Build(ctx, o)
 		return r, prefixed(buildOp, err)
 	})

@@ -3,7 +3,6 @@ package recommend
 import (
 	"context"
 	"io"
-	"io/fs"
 	"math"
 	"os"
 	"path/filepath"
@@ -19,12 +18,12 @@ import (
 type modelFiles map[string]*os.File
 
 func (r *Recommender) openEncoder(ctx context.Context, folder string, device int) (err error) {
-	r.encoder, err = encode.Open(ctx, folder, encode.Options{DType: r.EncoderDType, MaxTokens: r.EncoderTokens, Devices: []int{device}})
+	r.encoder, err = encode.Open(ctx, folder, encode.Options{Name: r.Encoder, DType: r.EncoderDType, MaxTokens: r.EncoderTokens, Devices: []int{device}})
 	if err != nil || r.model != nil {
 		return err
 	}
 	r.model = modelFiles{}
-	for _, name := range encoderFiles(folder) {
+	for _, name := range r.encoder.Files() {
 		file, _, err := store.OpenFile(filepath.Join(folder, name))
 		if err != nil {
 			return fault.KindOf(err).Errorf("the encoder's %s: %w", name, err)
@@ -32,14 +31,6 @@ func (r *Recommender) openEncoder(ctx context.Context, folder string, device int
 		r.model[name] = file
 	}
 	return nil
-}
-
-func encoderFiles(folder string) (names []string) {
-	for _, pattern := range []string{"*.json", "*.safetensors", "[0-9]_*/*.json", "[0-9]_*/*.safetensors"} {
-		found, _ := fs.Glob(os.DirFS(folder), pattern)
-		names = append(names, found...)
-	}
-	return names
 }
 
 func (m modelFiles) save(ctx context.Context, into string) error {

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"gogpu/gogpu/encode"
 	"gogpu/gogpu/fault"
 	"gogpu/gogpu/recommend/table"
 )
@@ -18,7 +19,7 @@ type Query struct {
 	ranking
 	r      *Recommender // the one that prepared it, and then the one that retrieved it
 	fields []field
-	text   string
+	tokens []int32 // of the text, until it is encoded
 	// vector has a length of 1. Until the text is encoded, it is the rest of the blend, or nil.
 	vector   []float32
 	seeds    []int32 // the liked items, or the user's
@@ -44,7 +45,7 @@ func (r *Recommender) Prepare(ctx context.Context, request *Request) (*Query, er
 		if q.fields, err = r.fieldsNamed(request.Fields); err != nil {
 			return err
 		}
-		if err := q.readSubject(request); err != nil {
+		if err := q.readSubject(ctx, request); err != nil {
 			return err
 		}
 		q.described = request.Text != nil || request.Vector != nil
@@ -64,7 +65,7 @@ func (r *Recommender) Prepare(ctx context.Context, request *Request) (*Query, er
 // Err is the failure of Retrieve, if there was one.
 func (q *Query) Err() error { return q.err }
 
-func (q *Query) readSubject(request *Request) error {
+func (q *Query) readSubject(ctx context.Context, request *Request) error {
 	switch text, dim := request.Text, q.r.vectors.dim; {
 	case text != nil && request.Vector != nil:
 		return fault.Value.Errorf("expected text or a vector, got both")
@@ -72,10 +73,12 @@ func (q *Query) readSubject(request *Request) error {
 		return fault.Value.Errorf("this catalogue was built from vectors without an encoder, so it cannot answer text")
 	case text != nil && len(*text) > maxTextBytes:
 		return fault.Value.Errorf("expected at most %d bytes of text, got %d", maxTextBytes, len(*text))
+	case text != nil && strings.TrimSpace(*text) == "":
+		return fault.Value.Errorf("the text is empty")
 	case text != nil:
-		if q.text = strings.TrimSpace(*text); q.text == "" {
-			return fault.Value.Errorf("the text is empty")
-		}
+		in, err := q.r.encoder.Tokenize(ctx, encode.Input{Texts: []string{*text}, Role: encode.Query})
+		q.tokens = in.IDs
+		return err
 	case request.Vector != nil && len(request.Vector) != dim:
 		return fault.Value.Errorf("expected a vector of %d numbers, got %d", dim, len(request.Vector))
 	case request.Vector != nil:
@@ -110,7 +113,7 @@ func (q *Query) readItems(request *Request) error {
 	}
 	if request.User != nil {
 		liked, seen := q.r.users.history(*request.User)
-		if q.excluded = append(q.excluded, seen...); q.text == "" && q.vector == nil && q.seeds == nil {
+		if q.excluded = append(q.excluded, seen...); !q.described && q.seeds == nil {
 			if q.seeds = liked; q.r.users == nil {
 				return fault.Value.Errorf("%w user %s: this catalogue was built without interactions", ErrUnknown, table.Quote(string(*request.User)))
 			} else if seen == nil {

@@ -65,23 +65,23 @@ func fail(queries []*Query, err error) {
 }
 
 func (r *Recommender) encode(ctx context.Context, queries []*Query) {
-	group, texts := make([]*Query, 0, len(queries)), make([]string, 0, len(queries))
+	group, in := make([]*Query, 0, len(queries)), encode.Input{Role: encode.Query}
 	for _, q := range queries {
-		if q.text != "" {
-			group, texts = append(group, q), append(texts, q.text)
+		if q.tokens != nil {
+			group, in.IDs, in.Lengths = append(group, q), append(in.IDs, q.tokens...), append(in.Lengths, int32(len(q.tokens)))
 		}
 	}
 	if len(group) == 0 {
 		return
 	}
-	rows, err := r.encoder.Encode(ctx, encode.Input{Texts: texts, Role: encode.Query})
+	rows, err := r.encoder.Encode(ctx, in)
 	if err != nil {
 		fail(group, err)
 		return
 	}
 	for i, q := range group {
 		vector := rows[i*r.vectors.dim:][:r.vectors.dim]
-		if q.text = ""; q.vector != nil { // alone, it needs no scaling for a search by cosine
+		if q.tokens = nil; q.vector != nil { // alone, it needs no scaling for a search by cosine
 			normalize(vector)
 		}
 		q.blend(vector)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import contextlib
 import re
-import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -76,7 +75,7 @@ def run(args: argparse.Namespace) -> int:
     core.recommend_check_folder(to_hex("index", args.folder))
     if args.vectors is not None:
         options["vectors"] = read_array(args.vectors)
-    with in_flags(), recommend.build(**options, progress=sys.stderr.isatty()) as rec:
+    with in_flags(), recommend.build(**options) as rec:
         rec.save(args.folder)
     if args.json:
         print_json(rec.info)

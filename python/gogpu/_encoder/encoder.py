@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-import sys
-import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gogpu._arguments import PathLike, count, to_hex
 from gogpu._dtypes import find
 from gogpu._encoder import hub
 from gogpu._encoder.arguments import as_texts, packed, prompting
-from gogpu._lab.progress import progress_bar
+from gogpu._lab.progress import watching
 from gogpu._memory import empty
 from gogpu._native import core
 from gogpu._placement import placement
@@ -115,7 +111,8 @@ class Encoder:
         op = "Encoder.encode"
         clean, chosen = as_texts(op, texts), prompting(op, role, prompt)
         out = self._result(op, () if isinstance(texts, str) else (len(clean),), device, out, stream)
-        with _watched(len(clean), progress) as done:
+        done = np.zeros(1, np.int64)  # Go raises it
+        with watching(lambda: ("encoding", int(done[0]), len(clean)), progress or (len(clean) > 1 and progress)):
             core.encoder_encode(
                 self._handle, clean, isinstance(texts, str), *chosen, out, done, placement(None, stream)
             )
@@ -165,29 +162,3 @@ class Encoder:
     def __repr__(self) -> str:
         where = f"{self.dtype} on {', '.join(self.devices)}"
         return f"<gogpu.Encoder {self.model!r}: {self.dim} values, up to {self.max_tokens} tokens, {where}>"
-
-
-@contextlib.contextmanager
-def _watched(total: int, shown: bool | None) -> Iterator[NDArray[np.int64]]:
-    """A count for Go to raise, which a thread shows while the caller's own waits."""
-    done = np.zeros(1, np.int64)
-    if (shown is None and (total == 1 or not (sys.stderr and sys.stderr.isatty()))) or shown is False:
-        yield done
-        return
-    over = threading.Event()
-
-    def watch() -> None:
-        if shown or not over.wait(1):
-            with progress_bar("encoding", total, True) as bar:
-                while not over.wait(0.1):
-                    bar.update(int(done[0]) - bar.n)
-                bar.n = int(done[0])
-                bar.refresh()
-
-    thread = threading.Thread(target=watch, daemon=True)
-    thread.start()
-    try:
-        yield done
-    finally:
-        over.set()
-        thread.join()

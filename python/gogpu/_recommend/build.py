@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
-import threading
-from collections.abc import Iterator, Sequence
+import operator
+import os
+from collections.abc import Sequence
 from typing import Any
 
 from gogpu._arguments import PathLike, is_path, to_hex
 from gogpu._dtypes import find
-from gogpu._lab.progress import progress_bar
+from gogpu._encoder import hub
+from gogpu._encoder.encoder import Encoder
+from gogpu._lab.progress import watching
 from gogpu._native import core
 from gogpu._placement import device_index
 from gogpu._recommend import tables
@@ -17,6 +19,7 @@ from gogpu._recommend.recommender import Recommender
 from gogpu._search.arguments import as_array
 
 _OP = "recommend.build"
+_STEP = operator.itemgetter("step", "done", "total")
 
 
 def build(
@@ -36,7 +39,7 @@ def build(
     kind: str = "flat",
     dtype: Any = "float16",
     device: Any = None,
-    progress: bool = False,
+    progress: bool | None = None,
 ) -> Recommender:
     """A recommender for a table of items: a CSV, TSV or JSON Lines file, a DataFrame, or a list of dicts.
 
@@ -46,7 +49,8 @@ def build(
     The text columns are embedded by `encoder`: a gogpu.Encoder, a hub name or a folder, by default all-MiniLM-L6-v2.
     Or give your own `vectors`, a row for each item; an encoder is then only for requests by text, and there is none by
     default. `interactions` is a table of users and the items that they chose, which gives `recommend(user=)` and
-    popularity. `kind` and `dtype` are those of the gogpu.search.Index.
+    popularity. `kind` and `dtype` are those of the gogpu.search.Index. A build that takes over a second shows its
+    progress on a terminal, unless `progress` says otherwise.
     """
     stored = find(dtype)
     options = {
@@ -63,19 +67,16 @@ def build(
     events = items if interactions is None else tables.read(_OP, "interactions", interactions)
     draft = core.recommend_draft(items, events, tables.to_json(_OP, options))
     folder = "" if encoder is None and vectors is not None else to_hex(_OP, _choose_encoder(encoder, options))
-    with _bars(draft) if progress else contextlib.nullcontext():
+    with watching(lambda: _STEP(core.recommend_progress(draft)), progress):
         return Recommender._over(core.recommend_build(draft, tables.to_json(_OP, options), folder, as_array(vectors)))
 
 
 def _choose_encoder(encoder: Any, options: dict[str, Any]) -> PathLike:
     """The model's folder. The recommender opens a copy of its own, which outlives the caller's."""
-    from gogpu._encoder.encoder import Encoder
-    from gogpu._encoder.hub import DEFAULT_MODEL, resolve
-
     if isinstance(encoder, Encoder):
         # float32 is what the CPU does, whatever was asked, and a catalogue may next be opened on a GPU.
         precision = str(encoder.dtype).replace("float32", "")
-        options |= {"encoder": str(encoder.model), "encoder_dtype": precision, "encoder_max_tokens": encoder.max_tokens}
+        options.update(encoder=_name(encoder.model), encoder_dtype=precision, encoder_max_tokens=encoder.max_tokens)
         if options["device"] is None:
             options["device"] = device_index(encoder.devices[0])
         return encoder.folder
@@ -84,28 +85,11 @@ def _choose_encoder(encoder: Any, options: dict[str, Any]) -> PathLike:
             f"{_OP}: expected encoder to be a gogpu.Encoder, a hub name or a folder, got {type(encoder).__name__}; "
             "for another library's model, give its vectors="
         )
-    options["encoder"] = str(DEFAULT_MODEL if encoder is None else encoder)
-    return resolve(DEFAULT_MODEL if encoder is None else encoder, None)
+    model = hub.DEFAULT_MODEL if encoder is None else encoder
+    options["encoder"] = _name(model)
+    return hub.resolve(model)
 
 
-@contextlib.contextmanager
-def _bars(draft: Any) -> Iterator[None]:
-    """Shows the steps of a build, from another thread, since this one waits in Go."""
-    over = threading.Event()
-
-    def follow() -> None:
-        with progress_bar("", 0, True) as bar:
-            while not over.wait(0.1):
-                now = core.recommend_progress(draft)
-                if now["step"] != bar.desc:
-                    bar.desc, bar.bar_format = now["step"], None if now["total"] else "{desc}: {elapsed}"
-                    bar.reset(now["total"])
-                bar.n = now["done"]
-                bar.refresh()
-
-    (thread := threading.Thread(target=follow, daemon=True)).start()
-    try:
-        yield
-    finally:
-        over.set()
-        thread.join()
+def _name(model: PathLike) -> str:
+    """A catalogue travels, so it does not keep a path of the machine that built it."""
+    return str(model) if hub.is_name(model) else os.path.basename(os.path.abspath(model))

@@ -29,7 +29,7 @@ def _request(request: Any) -> dict[str, Any]:
     if text is not None and not isinstance(text, str) and request.get("vector") is None:
         if isinstance(text, (list, tuple)) and any(isinstance(item, str) for item in text):
             raise TypeError("recommend: expected one text, got a list: use liked= for ids, or recommend_many")
-        if isinstance(text, Iterable) and not isinstance(text, bytes) or hasattr(text, "__dlpack__"):
+        if (isinstance(text, Iterable) and not isinstance(text, bytes)) or hasattr(text, "__dlpack__"):
             request["vector"] = request.pop("text")
     lists = {name: _listed(request[name]) for name in ("liked", "exclude", "fields") if name in request}
     return {name: value for name, value in (request | lists).items() if value is not None}
