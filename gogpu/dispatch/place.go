@@ -115,6 +115,8 @@ type Target struct {
 	Precision string
 	// CopyRung, if set, is the kernel for dense copies within the GPU, in place of the fastest way.
 	CopyRung *Builtin[CopyKey]
+	// Graph, if set, takes the launches in place of the stream.
+	Graph *cuda.Graph
 
 	chosen bool // the caller chose the stream
 	unseen bool // queued work uses host memory

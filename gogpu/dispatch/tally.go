@@ -75,6 +75,9 @@ func (t *Target) Count(flops, bytes float64) {
 
 // Launch queues a kernel on the target's stream.
 func (t *Target) Launch(f *cuda.Function, config cuda.Config, p *cuda.Params) error {
+	if t.Graph != nil {
+		return t.Graph.Add(f, config, p)
+	}
 	if tally := openTally.Load(); tally != nil {
 		tally.update(func(r *Record) { r.Launches = append(r.Launches, Launched{t.GPU, f, config}) })
 	}

@@ -21,7 +21,7 @@ import (
 
 // Options say how a model runs.
 type Options struct {
-	DType     string // "float16", "bfloat16" or "fp8" on a GPU. Empty means float16 there. The CPU uses float32.
+	DType     string // "float16", "bfloat16", "fp8" or "float32" on a GPU. Empty means float16 there. The CPU uses float32.
 	Devices   []int  // each an index, tensor.Host or dispatch.Auto. Empty means the default device.
 	MaxTokens int    // 0 means the model's own limit
 	Name      string // of the model in errors, if not its folder
@@ -63,7 +63,7 @@ func refusal(folder string, o Options, err error) error {
 
 func inspect(folder string, o Options) (e *Encoder, err error) {
 	if _, known := dtypes[o.DType]; !known {
-		return nil, fault.Value.Errorf(`Encoder: expected dtype to be "float16", "bfloat16" or "fp8", or "float32" on the CPU, got %q`, o.DType)
+		return nil, fault.Value.Errorf(`Encoder: expected dtype to be "float16", "bfloat16", "fp8" or "float32", got %q`, o.DType)
 	}
 	defer func() { err = refusal(folder, o, err) }()
 	if info, err := os.Stat(folder); err != nil {

@@ -8,9 +8,9 @@ import (
 
 	"gogpu/gogpu/device"
 	"gogpu/gogpu/dispatch"
+	"gogpu/gogpu/encode/gpu"
 	"gogpu/gogpu/encode/host"
 	"gogpu/gogpu/encode/model"
-	"gogpu/gogpu/fault"
 	"gogpu/gogpu/tensor"
 )
 
@@ -69,13 +69,10 @@ func (l *lane) open(ctx context.Context, index int, m *model.Model, dtype tensor
 }
 
 func (l *lane) newPass(ctx context.Context, m *model.Model) (model.Pass, error) {
-	switch {
-	case l.GPU == nil:
+	if l.GPU == nil {
 		return host.New(ctx, m)
-	case l.dtype == tensor.Float32:
-		return nil, fault.Value.Errorf(`Encoder: expected dtype to be "float16", "bfloat16" or "fp8" on a GPU, got "float32"`)
 	}
-	return nil, fault.Other.Errorf("Encoder: the GPU pass is not built in") // HOOK: return gpu.New(ctx, &l.Target, m, l.dtype)
+	return gpu.New(ctx, &l.Target, m, l.dtype)
 }
 
 func (l *lane) alloc(pool device.Pool, bytes int64) (uintptr, error) {

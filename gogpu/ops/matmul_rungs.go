@@ -142,16 +142,21 @@ var ptxNames = map[tensor.DType]string{
 	tensor.Float32: "tf32", tensor.Float16: "f16", tensor.BFloat16: "bf16", tensor.Float8E4M3: "e4m3", tensor.Float8E5M2: "e5m2", tensor.Int8: "s8",
 }
 
-func (k gemmKey) defines() []compile.Define {
+// TensorCoreDefines are the macros by which kernels/matmul/tensor_cores.cuh knows the types of the factors.
+func TensorCoreDefines(a, b tensor.DType) dispatch.Defines {
 	d := dispatch.Defines{
-		{Name: "PLANNED"},
-		{Name: "PTX_K", Value: fmt.Sprintf(`"k%d"`, 32/k.a.Size())},
-		{Name: "PTX_FACTORS", Value: fmt.Sprintf(`"%s.%s"`, ptxNames[k.a], ptxNames[k.b])},
+		{Name: "PTX_K", Value: fmt.Sprintf(`"k%d"`, 32/a.Size())},
+		{Name: "PTX_FACTORS", Value: fmt.Sprintf(`"%s.%s"`, ptxNames[a], ptxNames[b])},
 	}
+	d.Number("ELEMENT_BYTES", int(a.Size()))
+	d.DType("TA", a)
+	d.DType("TB", b)
+	return d
+}
+
+func (k gemmKey) defines() []compile.Define {
+	d := append(TensorCoreDefines(k.a, k.b), compile.Define{Name: "PLANNED"})
 	flag := func(name string, on bool) { d.Number(name, map[bool]int{true: 1}[on]) }
-	d.Number("ELEMENT_BYTES", int(k.a.Size()))
-	d.DType("TA", k.a)
-	d.DType("TB", k.b)
 	d.DType("TOUT", k.out)
 	d.DType("TSUM", k.sumType())
 	if k.a == tensor.Int8 {

@@ -6,7 +6,7 @@
 constexpr int OWN = 16 * STRIPS, QUERIES = WARPS * OWN, KEYS = 64, GROUPS = KEYS / 16;
 constexpr float LOG2_E = 1.44269504f;
 // Short sequences wait on memory, so they need many blocks at once more than they need registers.
-constexpr int RESIDENT = STRIPS > 1 || DIM > 64 || !ALIGNED || !NEWER ? 1 : DIM <= 32 ? 16 / WARPS : 4;
+[[maybe_unused]] constexpr int RESIDENT = STRIPS > 1 || DIM > 64 || !ALIGNED || !NEWER ? 1 : DIM <= 32 ? 16 / WARPS : 4;
 
 __device__ inline float power_of_two(float x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));

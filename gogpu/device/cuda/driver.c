@@ -23,6 +23,8 @@ static const char *const required[] = {
     NAME(cuDeviceGetUuid), NAME(cuDevicePrimaryCtxRetain), NAME(cuDeviceTotalMem), NAME(cuDriverGetVersion),
     NAME(cuEventCreate), NAME(cuEventElapsedTime), NAME(cuEventQuery), NAME(cuEventRecord),
     NAME(cuFuncGetAttribute), NAME(cuFuncSetAttribute), NAME(cuGetErrorName), NAME(cuGetErrorString),
+    NAME(cuGraphAddKernelNode), NAME(cuGraphCreate), NAME(cuGraphDestroy), NAME(cuGraphExecDestroy),
+    NAME(cuGraphInstantiateWithFlags), NAME(cuGraphLaunch),
     NAME(cuInit), NAME(cuLaunchKernel), NAME(cuLaunchKernelEx), NAME(cuMemAlloc), NAME(cuMemFree), NAME(cuMemFreeHost),
     NAME(cuMemGetInfo), NAME(cuMemHostAlloc), NAME(cuMemcpyAsync), NAME(cuMemsetD8Async),
     NAME(cuModuleGetFunction), NAME(cuModuleGetGlobal), NAME(cuModuleLoadData),
@@ -149,4 +151,37 @@ int gg_launch(uintptr_t context, uintptr_t function, unsigned gx, unsigned gy, u
   }
   pop(pushed);
   return result;
+}
+
+gg_value gg_graph_create(void) {
+  CUgraph graph = NULL;
+  CUresult result = cuGraphCreate(&graph, 0);
+  return (gg_value){result, (uintptr_t)graph};
+}
+
+gg_value gg_graph_add(uintptr_t graph, uintptr_t before, uintptr_t function, const unsigned *shape, int early, char *values,
+                      const int32_t *offsets, int count) {
+  void *params[count + 1];
+  for (int i = 0; i < count; i++) params[i] = values + offsets[i];
+  const CUDA_KERNEL_NODE_PARAMS launch = {(CUfunction)function, shape[0], shape[1], shape[2], shape[3], shape[4], shape[5], shape[6], params};
+  CUresult (*link)(CUgraph, const CUgraphNode *, const CUgraphNode *, const CUgraphEdgeData *, size_t) = NULL;
+  if (early && before) link = dlsym(RTLD_DEFAULT, "cuGraphAddDependencies_v2");
+  CUgraphNode from = (CUgraphNode)before, node = NULL;
+  CUresult result = cuGraphAddKernelNode(&node, (CUgraph)graph, &from, before && !link, &launch);
+  const CUgraphEdgeData edge = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC, .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+  if (result == CUDA_SUCCESS && link) result = link((CUgraph)graph, &from, &node, &edge, 1);
+  return (gg_value){result, (uintptr_t)node};
+}
+
+gg_value gg_graph_instantiate(uintptr_t graph) {
+  CUgraphExec ready = NULL;
+  CUresult result = cuGraphInstantiateWithFlags(&ready, (CUgraph)graph, 0);
+  return (gg_value){result, (uintptr_t)ready};
+}
+
+int gg_graph_launch(uintptr_t ready, uintptr_t stream) { return cuGraphLaunch((CUgraphExec)ready, (CUstream)stream); }
+
+void gg_graph_destroy(uintptr_t graph, uintptr_t ready) {
+  if (ready) cuGraphExecDestroy((CUgraphExec)ready);
+  if (graph) cuGraphDestroy((CUgraph)graph);
 }

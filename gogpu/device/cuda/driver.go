@@ -203,7 +203,7 @@ func (f *Function) Launch(c Config, p *Params, s device.Stream) error {
 	var manner C.int = C.GG_PLAIN
 	if c.Cooperative {
 		manner = C.GG_COOPERATIVE
-	} else if c.Early && f.device.Major >= 9 && DriverVersion() >= 12030 { // CUDA graphs learned of such launches in 12.3
+	} else if f.startsEarly(c) {
 		manner = C.GG_EARLY
 	}
 	code := C.gg_launch(C.uintptr_t(f.context), C.uintptr_t(f.handle),
@@ -216,4 +216,9 @@ func (f *Function) Launch(c Config, p *Params, s device.Stream) error {
 	}
 	lastKernel.Store(&f.Name)
 	return nil
+}
+
+// CUDA graphs learned of early launches in 12.3.
+func (f *Function) startsEarly(c Config) bool {
+	return c.Early && f.device.Major >= 9 && DriverVersion() >= 12030
 }

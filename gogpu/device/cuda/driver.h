@@ -30,3 +30,11 @@ int gg_allow_shared(uintptr_t function, int bytes);
 enum { GG_PLAIN, GG_EARLY, GG_COOPERATIVE };
 int gg_launch(uintptr_t context, uintptr_t function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,
               unsigned bz, unsigned shared, int manner, uintptr_t stream, char *values, const int32_t *offsets, int count);
+
+// These need a current context. shape is the grid, the block and the bytes of shared memory. before may be 0.
+gg_value gg_graph_create(void);
+gg_value gg_graph_add(uintptr_t graph, uintptr_t before, uintptr_t function, const unsigned *shape, int early, char *values,
+                      const int32_t *offsets, int count);
+gg_value gg_graph_instantiate(uintptr_t graph);
+int gg_graph_launch(uintptr_t ready, uintptr_t stream);
+void gg_graph_destroy(uintptr_t graph, uintptr_t ready);

@@ -28,7 +28,7 @@ class Encoder:
     """A BERT-family sentence model, which turns texts into vectors.
 
     `model` is a folder, or a name on the Hugging Face hub, at a `revision` if given. A GPU computes in `dtype`:
-    "float16" (the default), "bfloat16" or "fp8". The CPU always computes in float32. `devices` is one device or
+    "float16" (the default), "bfloat16", "fp8" or "float32", which the CPU always uses. `devices` is one device or
     several, by default GOGPU_DEVICE, else the first GPU, else the CPU. Texts are cut at `max_tokens`, by default the
     model's own limit.
 
