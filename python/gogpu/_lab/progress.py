@@ -39,6 +39,9 @@ def watching(read: Callable[[], tuple[str, int, int]], shown: bool | None) -> It
             with progress_bar(title, total, True, initial=done, bar_format=None if total else "{desc}") as bar:
                 while (going := not over.wait(0.1)) and (now := read())[0] == title:
                     bar.update(now[1] - bar.n)
+                if (now := read())[0] == title:
+                    bar.n = now[1]
+                    bar.refresh()
 
     thread = threading.Thread(target=watch, daemon=True)
     thread.start()
