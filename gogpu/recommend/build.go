@@ -122,17 +122,20 @@ func (c *catalog) takeItems(ctx context.Context, items *table.Table, id, categor
 		typed.Columns = slices.Insert(typed.Columns, 0, id)
 		c.Notes = append(c.Notes, items.Source+": there is no id column, so the items are numbered from 0")
 	}
+	doubts := make([]string, len(typed.Columns))
 	err := cpu.For(ctx, cpu.Workers(), int64(len(typed.Columns)), func(_ int, i int64) error {
-		if column := typed.Columns[i]; column == id {
+		if column := typed.Columns[i]; column == id || column == category && column.Kind == table.Untyped { // 1,2 may be two categories
 			typed.Columns[i] = column.AsIDs()
 		} else {
 			typed.Columns[i] = column.Typed()
+			doubts[i] = items.Doubt(column, typed.Columns[i])
 		}
 		return nil
 	})
 	if err != nil {
 		return err
 	}
+	c.Notes = append(c.Notes, slices.DeleteFunc(doubts, func(doubt string) bool { return doubt == "" })...)
 	for row := range items.Len() {
 		if id.Cells.At(row) == "" {
 			return items.Errorf("%s has no id in the column %s", items.Place(row), table.Quote(id.Name))

@@ -18,7 +18,7 @@ type categories struct {
 
 func splitPath(text string) (path []string) {
 	for name := range strings.SplitSeq(text, ">") {
-		if name = strings.TrimSpace(name); name != "" {
+		if name = strings.Join(strings.Fields(name), " "); name != "" {
 			path = append(path, name)
 		}
 	}

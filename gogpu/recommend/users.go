@@ -65,7 +65,7 @@ func (c *catalog) chooseInteractions(t *table.Table, o *Options) (i interactionC
 			return i, t.Errorf("none of %s looks like the %s column: choose one with %s", table.Names(t.Columns), r.Noun, r.Option)
 		}
 	}
-	if i.rating != nil {
+	if i.user = i.user.AsIDs(); i.rating != nil {
 		if i.rating = i.rating.Typed(); i.rating.Kind != table.Number {
 			return i, notNumbers(t, i.rating)
 		}
@@ -74,7 +74,7 @@ func (c *catalog) chooseInteractions(t *table.Table, o *Options) (i interactionC
 }
 
 func notNumbers(t *table.Table, c *table.Column) error {
-	row := max(0, c.FirstText())
+	row := c.FirstText()
 	return t.Errorf("expected numbers in the column %s, got %s on %s", table.Quote(c.Name), table.Quote(c.Cells.At(row)), t.Place(row))
 }
 

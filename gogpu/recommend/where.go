@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -228,6 +229,14 @@ func (p *whereParser) among(c *table.Column, values ...json.RawMessage) (test, e
 	return func(row int32) bool { return has(c.Cells.At(int(row))) }, nil
 }
 
+var isoDate = regexp.MustCompile(`^\d{4}-\d\d`)
+
+// firstCell is the first that is not empty, if any is.
+func firstCell(c *table.Column) string {
+	row, _ := slices.BinarySearch(c.Cells.Ends, 1)
+	return c.Cells.At(min(row, c.Cells.Len()-1))
+}
+
 // ordered compares numbers by value, and texts by their bytes, which suits ISO dates.
 func (p *whereParser) ordered(c *table.Column, name string, value json.RawMessage) (test, error) {
 	cell, number, err := operand(c, value, c.Kind == table.Number)
@@ -241,8 +250,10 @@ func (p *whereParser) ordered(c *table.Column, name string, value json.RawMessag
 		numbers := p.numbers[c]()
 		return func(row int32) bool { return holds(numbers[row], number, below, equal) }, nil
 	case value[0] != '"':
-		example := table.Quote(c.Cells.At(max(0, c.FirstText())))
+		example := table.Quote(c.Cells.At(c.FirstText()))
 		return nil, fmt.Errorf("%s cannot compare the number %s with a column of text, such as %s", name, brief(value), example)
+	case isoDate.MatchString(cell) && !isoDate.MatchString(firstCell(c)):
+		return nil, fmt.Errorf("%s compares dates only in a column that has them as YYYY-MM-DD, got %s", name, table.Quote(firstCell(c)))
 	}
 	return func(row int32) bool {
 		text := c.Cells.At(int(row))

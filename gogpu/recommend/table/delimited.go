@@ -17,7 +17,7 @@ func (t *Table) readDelimited(ctx context.Context, text string) error {
 			return err
 		}
 	}
-	// Records of one cell may be a footer, which only the file's end shows.
+	// A total, or a phrase on its own, may be a footer, which only the file's end shows.
 	footer, blank := -1, false
 	for count := 0; r.rest != ""; count++ {
 		if count%4096 == 0 && ctx.Err() != nil {
@@ -31,9 +31,9 @@ func (t *Table) readDelimited(ctx context.Context, text string) error {
 		if blank = used == 0; blank || line <= header.line || sameHeader(cells, header.cells) {
 			continue
 		}
-		if used > 1 || filled(header.cells) == 1 {
+		if filled(header.cells) == 1 || !isTotal(cells) && (used > 1 || !afterBlank && len(cells) > 1 || !strings.Contains(strings.Join(cells, ""), " ")) {
 			footer = -1
-		} else if footer < 0 && (afterBlank || len(cells) == 1) && strings.Contains(strings.Join(cells, ""), " ") {
+		} else if footer < 0 {
 			footer = t.Len()
 		}
 		if err := t.addRecord(cells, header, line); err != nil {
@@ -54,6 +54,16 @@ func (t *Table) readDelimited(ctx context.Context, text string) error {
 	t.Columns = slices.DeleteFunc(t.Columns, func(c *Column) bool { return c.Name == "" })
 	return nil
 }
+
+// isTotal allows no other word beside its label, since an item too may be called Total.
+func isTotal(cells []string) bool {
+	if label := cells[0]; len(label) < 3 || len(label) > 14 || label[0] <= '9' || !slices.Contains(totals, Fold(label)) {
+		return false
+	}
+	return !slices.ContainsFunc(cells[1:], word.MatchString)
+}
+
+var totals = []string{"total", "totals", "grandtotal", "sum"}
 
 // sameHeader finds the header again where files were joined.
 func sameHeader(cells, header []string) bool {

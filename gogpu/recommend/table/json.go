@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"regexp"
 	"strings"
 
 	"gogpu/gogpu/device/cpu"
@@ -113,10 +114,23 @@ type objects struct {
 	members map[string]json.RawMessage
 }
 
+// notFinite matches what Python's json module writes for such numbers, and strings, in which it must be left alone.
+var notFinite = regexp.MustCompile(`"(?:\\.|[^"\\])*"|NaN|-?Infinity`)
+
 func (o *objects) add(ctx context.Context, object []byte, line int) error {
 	rows := len(o.lines)
 	clear(o.members)
-	if err := json.Unmarshal(object, &o.members); err != nil || o.members == nil {
+	err := json.Unmarshal(object, &o.members)
+	if err != nil {
+		object = notFinite.ReplaceAllFunc(object, func(found []byte) []byte {
+			if found[0] == '"' {
+				return found
+			}
+			return []byte("null")
+		})
+		err = json.Unmarshal(object, &o.members)
+	}
+	if err != nil || o.members == nil {
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 			return o.Errorf("line %d is not a whole JSON object: %w", line, syntax)
 		}

@@ -1,60 +1,9 @@
 package table
 
 import (
-	"slices"
-	"strconv"
+	"fmt"
 	"strings"
 )
-
-// absent are the ways in which a column of numbers says that it has none.
-var absent = []string{"", "-", "na", "n/a", "#n/a", "nan", "null", "none", `\n`}
-
-func isAbsent(cell string) bool {
-	return len(cell) <= 4 && slices.ContainsFunc(absent, func(word string) bool { return strings.EqualFold(word, cell) })
-}
-
-func digits(text string) bool {
-	for i := range len(text) {
-		if text[i] < '0' || text[i] > '9' {
-			return false
-		}
-	}
-	return text != ""
-}
-
-// IsInteger reports whether a number would be written back the same, even by JavaScript. So 007 is not one.
-func IsInteger(text string) bool {
-	size := strings.TrimPrefix(text, "-")
-	return text == "0" || digits(size) && size[0] != '0' && len(size) <= 15
-}
-
-// asNumber spells a number as JSON does. Leading zeros mark a code, which is not a number.
-func asNumber(cell, point string) (string, bool) {
-	if IsInteger(cell) {
-		return cell, true
-	}
-	sign, size := "", strings.TrimPrefix(cell, "+")
-	if rest, negative := strings.CutPrefix(cell, "-"); negative {
-		sign, size = "-", rest
-	}
-	exponent := ""
-	if at := strings.IndexAny(size, "eE"); at >= 0 {
-		size, exponent = size[:at], size[at:]
-	}
-	whole, fraction, split := strings.Cut(size, point)
-	if whole == "" && split {
-		whole = "0"
-	}
-	if !digits(whole) || split && !digits(fraction) || len(whole) > 1 && whole[0] == '0' || len(whole) > 15 && !split {
-		return "", false
-	}
-	if split {
-		whole += "." + fraction
-	}
-	cell = sign + whole + exponent
-	_, err := strconv.ParseFloat(cell, 64)
-	return cell, err == nil && !strings.Contains(exponent, "_")
-}
 
 func asBool(cell string) (string, bool) {
 	for _, word := range []string{"true", "false"} {
@@ -70,9 +19,13 @@ func (c *Column) Typed() *Column {
 	if c.Kind != Untyped {
 		return c
 	}
-	typed := c.as(Number, func(cell string) (string, bool) { return asNumber(cell, ".") })
-	if typed == nil && c.decimalComma {
-		typed = c.as(Number, func(cell string) (string, bool) { return asNumber(cell, ",") })
+	formats := []numberFormat{{point: ".", group: ","}, {point: ",", group: "."}}
+	if c.decimalComma {
+		formats[0], formats[1] = formats[1], formats[0]
+	}
+	typed := c.as(Number, plainNumber)
+	for i := 0; typed == nil && i < len(formats); i++ {
+		typed = c.as(Number, formats[i].read)
 	}
 	if typed == nil {
 		typed = c.as(Bool, asBool)
@@ -81,6 +34,29 @@ func (c *Column) Typed() *Column {
 		typed = &Column{Name: c.Name, Kind: Text, Cells: c.Cells}
 	}
 	return typed
+}
+
+// Doubt says where the typing of a column took a guess, or just failed to find numbers. It is empty if neither.
+func (t *Table) Doubt(c, typed *Column) string {
+	if c.Kind != Untyped || typed.Kind == Bool {
+		return ""
+	}
+	numbers, sampled := 0, min(100, c.Cells.Len())
+	for row := range c.Cells.Len() {
+		cell, read := c.Cells.At(row), typed.Cells.At(row)
+		if typed.Kind == Number && read != "" && (strings.Contains(cell, ",") || c.decimalComma && cell[max(0, len(cell)-4)] == '.') {
+			return fmt.Sprintf("%s: in %s, %s is read as %s", t.Source, Quote(c.Name), Quote(cell), read)
+		} else if typed.Kind == Text && row == sampled {
+			break
+		} else if isInteger(cell) || digits(strings.Replace(cell, ".", "", 1)) && cell[0] != '0' {
+			numbers++
+		}
+	}
+	if typed.Kind != Text || 2*numbers <= sampled {
+		return ""
+	}
+	row := c.FirstText()
+	return fmt.Sprintf("%s: %s is text, not numbers, because of %s on %s", t.Source, Quote(c.Name), Quote(c.Cells.At(row)), t.Place(row))
 }
 
 // as is nil if a cell does not fit, or none has a value.
@@ -101,26 +77,32 @@ func (c *Column) as(kind Kind, spell func(string) (string, bool)) *Column {
 	return typed
 }
 
-// FirstText returns the row of the first cell that keeps a column from being numbers, or -1.
+// FirstText returns the row of the first cell that is not a plain number, or else 0.
 func (c *Column) FirstText() int {
 	for row := range c.Cells.Len() {
-		if _, ok := asNumber(c.Cells.At(row), "."); !ok && !isAbsent(c.Cells.At(row)) {
+		if _, ok := plainNumber(c.Cells.At(row)); !ok && !isAbsent(c.Cells.At(row)) {
 			return row
 		}
 	}
-	return -1
+	return 0
 }
 
-// AsIDs returns the column with every cell as it was written. It is of numbers only if they are all integers.
+// AsIDs returns the column with every cell as it was written. It is of numbers only if they are all integers, which
+// may all end in the .0 that pandas gives them.
 func (c *Column) AsIDs() *Column {
-	ids := &Column{Name: c.Name, Kind: Number, Cells: c.Cells}
-	for row := range c.Cells.Len() {
-		cell := c.Cells.At(row)
-		if c.Kind == Untyped && IsInteger(cell) || c.Kind == Number && digits(strings.TrimPrefix(cell, "-")) {
-			continue
+	all := func(is func(string) bool) bool {
+		for row := range c.Cells.Len() {
+			if cell := c.Cells.At(row); cell != "" && !is(cell) {
+				return false
+			}
 		}
-		ids.Kind = Text
-		break
+		return true
 	}
-	return ids
+	switch {
+	case c.Kind == Untyped && all(isInteger), c.Kind == Number && all(func(cell string) bool { return digits(strings.TrimPrefix(cell, "-")) }):
+		return &Column{Name: c.Name, Kind: Number, Cells: c.Cells}
+	case c.Kind == Untyped && all(func(cell string) bool { return strings.HasSuffix(cell, ".0") && isInteger(cell[:len(cell)-2]) }):
+		return c.as(Number, func(cell string) (string, bool) { return strings.CutSuffix(cell, ".0") })
+	}
+	return &Column{Name: c.Name, Kind: Text, Cells: c.Cells}
 }

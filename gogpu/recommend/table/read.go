@@ -3,6 +3,7 @@ package table
 import (
 	"context"
 	"io"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -42,6 +43,25 @@ func Read(ctx context.Context, path string) (*Table, error) {
 	return Parse(ctx, t.Source, text.String())
 }
 
+// preamble matches comments before JSON, and fence the start of a block that was copied from Markdown.
+var (
+	preamble = regexp.MustCompile(`^(?:\s*(?:#|//).*\n)+\s*\{`)
+	fence    = regexp.MustCompile("^\\s*```\\w*\\n")
+)
+
+// unwrapped blanks lines rather than dropping them, so that the others keep their numbers.
+func unwrapped(text string) string {
+	blank := func(end int) { text = strings.Repeat("\n", strings.Count(text[:end], "\n")) + text[end:] }
+	if found := fence.FindString(text); found != "" {
+		blank(len(found))
+		text = strings.TrimSuffix(strings.TrimRight(text, " \n"), "```")
+	}
+	if found := preamble.FindString(text); found != "" {
+		blank(len(found) - 1)
+	}
+	return text
+}
+
 // Parse is Read, for text in UTF-8 or Windows-1252.
 func Parse(ctx context.Context, source, text string) (*Table, error) {
 	t := &Table{Source: source, lines: []int32{}}
@@ -59,6 +79,7 @@ func Parse(ctx context.Context, source, text string) (*Table, error) {
 	if strings.Contains(text, "\r") {
 		text = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n").Replace(text)
 	}
+	text = unwrapped(text)
 	var err error
 	switch start := strings.TrimSpace(text); {
 	case strings.HasPrefix(start, "{"):
