@@ -53,6 +53,39 @@ func saved(t *testing.T, x *Index) []byte {
 	return file.Bytes()
 }
 
+// failEverywhere makes a write fail at each of its chances in turn, until it succeeds. No failure may leave a trace.
+func failEverywhere(t *testing.T, x *Index, interrupts bool, write func(context.Context) error) {
+	t.Helper()
+	whole, pool := x.device, x.device.Memory()
+	use := func(d device.Device) {
+		x.device = d
+		if s, ok := x.kind.(*sharded); ok {
+			for _, shard := range s.shards {
+				shard.device = d
+			}
+		}
+	}
+	before, inUse := saved(t, x), pool.Stats().InUse
+	for chance := int64(0); ; chance++ {
+		f := &fuse{Context: context.Background(), interrupts: interrupts}
+		f.left.Store(chance)
+		use(fusedDevice{whole, pool, f})
+		err := write(f)
+		if use(whole); err == nil {
+			if chance == 0 && interrupts {
+				t.Fatal("the call never looked for an interruption")
+			}
+			return
+		}
+		if kind := fault.KindOf(err); kind != fault.Interrupted && kind != fault.OutOfMemory {
+			t.Fatal(err)
+		}
+		if !bytes.Equal(saved(t, x), before) || pool.Stats().InUse != inUse {
+			t.Fatalf("a write to %d vectors failed at chance %d with %v, and left a trace", x.size, chance, err)
+		}
+	}
+}
+
 func TestAWriteThatFailsAnywhereLeavesNoTrace(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	draw := func(count int64) *dispatch.Operand {
@@ -66,44 +99,15 @@ func TestAWriteThatFailsAnywhereLeavesNoTrace(t *testing.T) {
 		interrupts bool
 		shards     int
 	}{{true, 1}, {false, 1}, {true, 3}, {false, 3}} {
-		interrupts := c.interrupts
 		x, err := New(Options{Kind: IVFFlat, Metric: "l2", DType: "float16", Dim: 5, Lists: 3}, slices.Repeat([]int{tensor.Host}, c.shards))
 		testkit.Must(t, err)
 		defer x.Close()
-		whole, pool := x.device, x.device.Memory()
-		use := func(d device.Device) {
-			x.device = d
-			if s, ok := x.kind.(*sharded); ok {
-				for _, shard := range s.shards {
-					shard.device = d
-				}
-			}
-		}
 		// These sizes take it through growth, training, new layouts, lists that move, and training again.
-		for _, count := range []int64{10, 2, 1, 90, 5, 1, 20, 10, 10, 100, 0} {
-			vectors, before, inUse := draw(count), saved(t, x), pool.Stats().InUse
-			for chance := int64(0); ; chance++ {
-				f := &fuse{Context: context.Background(), interrupts: interrupts}
-				f.left.Store(chance)
-				if use(fusedDevice{whole, pool, f}); count > 0 {
-					err = x.Add(f, dispatch.Anywhere, vectors, nil)
-				} else {
-					err = x.Train(f, dispatch.Anywhere, nil)
-				}
-				if use(whole); err == nil {
-					if chance == 0 && interrupts {
-						t.Fatal("the call never looked for an interruption")
-					}
-					break
-				}
-				if kind := fault.KindOf(err); kind != fault.Interrupted && kind != fault.OutOfMemory {
-					t.Fatal(err)
-				}
-				if !bytes.Equal(saved(t, x), before) || pool.Stats().InUse != inUse {
-					t.Fatalf("adding %d failed at chance %d with %v, and left a trace", count, chance, err)
-				}
-			}
+		for _, count := range []int64{10, 2, 1, 90, 5, 1, 20, 10, 10, 100} {
+			vectors := draw(count)
+			failEverywhere(t, x, c.interrupts, func(ctx context.Context) error { return x.Add(ctx, dispatch.Anywhere, vectors, nil) })
 		}
+		failEverywhere(t, x, c.interrupts, func(ctx context.Context) error { return x.Train(ctx, dispatch.Anywhere, nil) })
 		if info := x.Info(); info.Size != 249 || info.Lists != 3 {
 			t.Errorf("got %+v", info)
 		}

@@ -43,6 +43,7 @@ type kind interface {
 var makers = map[string]func(*Index) kind{
 	Flat:    func(x *Index) kind { return stored{x} },
 	IVFFlat: func(x *Index) kind { return stored{x} },
+	Graph:   newGraphed,
 }
 
 // stored keeps whole vectors in the index's rows, and in lists once it is trained. Other kinds may build on it.

@@ -137,16 +137,26 @@ func (x stored) fileBytes(h header) (int64, bool) {
 	return (h.Centroids + h.Size) * (8 + x.dim*x.dtype.Size()), h.Centroids == 0 || h.Kind == IVFFlat
 }
 
+func readStoredIDs(op string, h header, sections io.Reader) ([]int64, error) {
+	ids := make([]int64, h.Size)
+	if err := readFull(op, sections, cuda.BytesOf(ids)); err != nil {
+		return nil, err
+	}
+	if _, twice := repeated(ids); twice || slices.ContainsFunc(ids, func(id int64) bool { return id < 0 || id >= h.NextID }) {
+		return nil, fault.Value.Errorf("%s is damaged: its ids are repeated or out of range", op)
+	}
+	return ids, nil
+}
+
 // restore trusts nothing: a checksum finds accidents, but anyone can write a right one.
 func (x stored) restore(t *task, h header, sections *io.SectionReader) error {
-	counts, c := make([]int64, h.Centroids), &contents{ids: make([]int64, h.Size)}
-	for _, numbers := range [][]int64{counts, c.ids} {
-		if err := readFull(t.Op, sections, cuda.BytesOf(numbers)); err != nil {
-			return err
-		}
+	counts, c := make([]int64, h.Centroids), &contents{}
+	err := readFull(t.Op, sections, cuda.BytesOf(counts))
+	if err == nil {
+		c.ids, err = readStoredIDs(t.Op, h, sections)
 	}
-	if _, twice := repeated(c.ids); twice || slices.ContainsFunc(c.ids, func(id int64) bool { return id < 0 || id >= h.NextID }) {
-		return fault.Value.Errorf("%s is damaged: its ids are repeated or out of range", t.Op)
+	if err != nil {
+		return err
 	}
 	room, step, err := t.hostRoom(max(h.Centroids, h.Size))
 	if err != nil {

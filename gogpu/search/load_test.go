@@ -106,7 +106,7 @@ func TestForgedFilesAreRefusedOrWork(t *testing.T) {
 		parts := rapid.SampledFrom(all).Draw(t, "file")
 		header, sections := bytes.Clone(parts[0]), bytes.Clone(parts[1])
 		if rapid.Bool().Draw(t, "a new field") { // the last of two with one name wins
-			name := rapid.SampledFrom([]string{"dim", "lists", "probes", "size", "next_id", "centroids", "train_after", "kind", "dtype"})
+			name := rapid.SampledFrom([]string{"dim", "lists", "probes", "size", "next_id", "centroids", "train_after", "kind", "dtype", "degree", "bits", "candidates"})
 			value := rapid.SampledFrom([]string{"0", "1", "-1", "2", "7", "65536", "2000000000", "9223372036854775807", `"flat"`, `"bfloat16"`, `"x"`})
 			header = append(header[:len(header)-1], `,"`+name.Draw(t, "name")+`":`+value.Draw(t, "value")+"}"...)
 		}

@@ -82,7 +82,7 @@ type format struct {
 
 func (o *Options) format(op string) (format, error) {
 	kinds := slices.Sorted(maps.Keys(makers))
-	if makers[o.Kind] == nil && (o.Kind == IVFPQ || o.Kind == Graph) {
+	if makers[o.Kind] == nil && o.Kind == IVFPQ {
 		return format{}, fault.Value.Errorf("%s: this version of gogpu has no %q index: expected a kind among %s", op, o.Kind, dispatch.Quoted(kinds))
 	}
 	_, badKind := dispatch.Choose(op, "kind", o.Kind, kinds)
@@ -100,8 +100,7 @@ func (o *Options) format(op string) (format, error) {
 			o.checkCount(op, "lists", o.Lists, maxLists),
 			o.checkEffort(op, o.Probes, o.Candidates),
 			o.owns(op, "code_bytes", o.CodeBytes != 0),
-			o.owns(op, "degree", o.Degree != 0),
-			o.owns(op, "bits", o.Bits != 0),
+			o.checkGraph(op),
 		)
 	}
 	return format{o.Dim, scan.Pitch(o.Dim, dtype), dtype, scan.Metric(metric)}, err

@@ -36,6 +36,11 @@ func (x *Index) answerBy(score func(*task, plan) error, t *task, p plan) error {
 	if p.allow == 0 && x.shortest[p.probes-1] >= p.k {
 		return nil
 	}
+	return t.refill(score, p)
+}
+
+// refill searches again, without probes, for the queries that have an unfilled place.
+func (t *task) refill(score func(*task, plan) error, p plan) error {
 	short, err := t.unfilled(p)
 	if err != nil || len(short) == 0 {
 		return err

@@ -200,17 +200,24 @@ func (w *cpuWorker) scan(p piece) {
 	}
 }
 
+// costOf turns a sum over a row into a cost, which is lower for a better row: it is scaled, and kept within the limit.
+func (f *format) costOf(norm float32) (scale, limit float32) {
+	switch f.metric {
+	case scan.L2:
+		return 1, math.MaxFloat32
+	case scan.Cosine:
+		return float32(-1 / math.Sqrt(float64(cmp.Or(norm, 1)))), 1
+	default:
+		return -1, math.MaxFloat32
+	}
+}
+
 func (w *cpuWorker) offer(slot int32, norm float32, queries []int32, sums []float32) {
-	id, scale, limit := int64(slot), float32(-1), float32(math.MaxFloat32)
+	id := int64(slot)
 	if w.ids != nil {
 		id = w.ids[slot]
 	}
-	switch w.metric {
-	case scan.L2:
-		scale = 1
-	case scan.Cosine:
-		scale, limit = float32(-1/math.Sqrt(float64(cmp.Or(norm, 1)))), 1
-	}
+	scale, limit := w.costOf(norm)
 	for i, query := range queries {
 		if cost := max(-limit, min(limit, sums[i]*scale)); w.best[query].Wants(cost) {
 			w.best[query].Offer(hit{Key: cost, ID: id})

@@ -2,21 +2,31 @@
 
 #include "search/scan_problem.cuh"
 
-constexpr int TEAM = 8;  // neighbouring lanes that share a row
+[[maybe_unused]] constexpr int TEAM = 8;  // neighbouring lanes that share a row
 
-template <bool DISTANCE> __device__ float sum_over_row(const uint4* row, const float4* query, int runs) {
+// A row as a scan reads it. Rows that are stored otherwise have the same members.
+struct WholeRow {
+  typedef uint4 Run;
+  const Run* runs;
+  __device__ explicit WholeRow(const char* bytes) : runs((const Run*)bytes) {}
+  __device__ static long long bytes(long long pitch) { return pitch; }
+  __device__ void widen(Run run, float (&values)[PER_RUN]) const { unpack(run, values); }
+};
+
+template <bool DISTANCE, class Row> __device__ float sum_over_row(const Row& row, const float4* query, int runs) {
+  typedef typename Row::Run Run;
   constexpr int AHEAD = 4;  // reads in flight
   float sum = 0;
 #pragma unroll 1
   for (int first = threadIdx.x % TEAM; first < runs; first += AHEAD * TEAM) {
-    uint4 held[AHEAD];
+    Run held[AHEAD];
 #pragma unroll
-    for (int i = 0; i < AHEAD; i++) held[i] = first + i * TEAM < runs ? __ldcg(row + first + i * TEAM) : uint4{};
+    for (int i = 0; i < AHEAD; i++) held[i] = first + i * TEAM < runs ? __ldcg(row.runs + first + i * TEAM) : Run{};
 #pragma unroll
     for (int i = 0; i < AHEAD; i++) {
       if (first + i * TEAM >= runs) break;
       float x[PER_RUN], part = 0;
-      unpack(held[i], x);
+      row.widen(held[i], x);
 #pragma unroll
       for (int j = 0; j < PER_RUN; j += 4) {
         const float4 four = query[j / 4 * runs + first + i * TEAM];
@@ -33,13 +43,13 @@ template <bool DISTANCE> __device__ float sum_over_row(const uint4* row, const f
 }
 
 // A team calls this together. L2 subtracts before it squares, so nothing cancels.
-__device__ inline float merit(const Problem& p, const float4* exact, int row, float norm) {
-  const char* values = p.values + row * p.pitch;
+template <class Row = WholeRow> __device__ float merit(const Problem& p, const float4* exact, int row, float norm) {
+  const char* values = p.values + row * Row::bytes(p.pitch);
   // Asking for the whole row at once saves waiting for memory again and again.
-  for (int byte = threadIdx.x % TEAM * 128; byte < min(int(p.pitch), 4096); byte += TEAM * 128)
+  for (int byte = threadIdx.x % TEAM * 128; byte < min(int(Row::bytes(p.pitch)), 4096); byte += TEAM * 128)
     asm volatile("prefetch.global.L2 [%0];" ::"l"(values + byte));
-  if (p.metric == L2) return -sum_over_row<true>((const uint4*)values, exact, p.pitch / 16);
-  const float product = sum_over_row<false>((const uint4*)values, exact, p.pitch / 16);
+  if (p.metric == L2) return -sum_over_row<true>(Row(values), exact, p.pitch / 16);
+  const float product = sum_over_row<false>(Row(values), exact, p.pitch / 16);
   if (p.metric == INNER_PRODUCT) return product;
   return norm > 0 ? fminf(fmaxf(product * rsqrtf(norm), -1), 1) : 0;
 }

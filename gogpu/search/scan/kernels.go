@@ -44,13 +44,14 @@ const queryBytes, summaryBytes, spanBytes, tileBytes, seatBytes, visitBytes, hit
 // types is in the order of the kernels' Type.
 var types = []tensor.DType{tensor.Float32, tensor.Float16, tensor.BFloat16, tensor.Float64}
 
-func storedAs(dtype tensor.DType) (d dispatch.Defines) {
+// StoredAs defines the type of the rows, for a kernel that includes scan_problem.cuh.
+func StoredAs(dtype tensor.DType) (d dispatch.Defines) {
 	d.Number("STORED", slices.Index(types, dtype))
 	return d
 }
 
 var prepareKernel = dispatch.Builtin[tensor.DType]{File: "search/scan_prepare.cu", Entry: "scan_prepare", Defines: func(dtype tensor.DType) []compile.Define {
-	return append(storedAs(dtype), compile.Define{Name: "MAX_NORM", Value: strconv.FormatFloat(MaxNorm, 'e', -1, 32) + "f"})
+	return append(StoredAs(dtype), compile.Define{Name: "MAX_NORM", Value: strconv.FormatFloat(MaxNorm, 'e', -1, 32) + "f"})
 }}
 
 func plainKernel(file, entry string) *dispatch.Builtin[struct{}] {
@@ -79,7 +80,7 @@ var (
 )
 
 func (k scanKey) defines() []compile.Define {
-	d, bit := storedAs(k.dtype), map[bool]int{true: 1}
+	d, bit := StoredAs(k.dtype), map[bool]int{true: 1}
 	d.Number("BM", k.queries)
 	d.Number("SIDE", k.side)
 	d.Number("LISTS", bit[k.lists])
@@ -115,7 +116,7 @@ type finishKey struct {
 const queueRows = 256
 
 var finishKernel = dispatch.Builtin[finishKey]{File: "search/scan_finish.cu", Entry: "scan_finish", Defines: func(k finishKey) []compile.Define {
-	d := storedAs(k.dtype)
+	d := StoredAs(k.dtype)
 	d.Number("BLOCK", k.threads)
 	return d
 }}

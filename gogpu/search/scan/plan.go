@@ -78,14 +78,19 @@ func (p *plan) batch() int64 {
 	return count
 }
 
-// queue launches the search of some of the queries.
-func (p *plan) queue(t *dispatch.Target, first, count int64) error {
+// prepare launches the check and the conversion of some of the queries.
+func (p *plan) prepare(t *dispatch.Target, first, count int64) error {
 	p.rows.count, p.centroids.count = count, count
 	config := cuda.Config{Grid: cuda.Dim{count, 1, 1}, Block: cuda.Dim{256, 1, 1}}
-	err := launch(t, &prepareKernel, p.Rows.DType, config, &p.rows.problem, func(params *cuda.Params) {
+	return launch(t, &prepareKernel, p.Rows.DType, config, &p.rows.problem, func(params *cuda.Params) {
 		given := int64(p.Queries) + first*p.Rows.Dim*p.QueryType.Size()
 		params.Ints(given, int64(slices.Index(types, p.QueryType)), int64(p.probing.seatCount), p.counters())
 	})
+}
+
+// queue launches the search of some of the queries.
+func (p *plan) queue(t *dispatch.Target, first, count int64) error {
+	err := p.prepare(t, first, count)
 	if err == nil && p.rows.visits > 0 {
 		err = p.queueProbes(t)
 	}

@@ -52,13 +52,10 @@ func (p *plan) searchBatch(ctx context.Context, t *dispatch.Target, first, count
 	}
 	chosen := tensor.Slice[int32](p.chosen, count)[:0]
 	for i, v := range verdicts {
-		switch v {
-		case searched:
-		case notFinite:
-			return fault.Value.Errorf("%s: row %d of queries holds NaN or infinity", t.Op, p.FirstRow+first+int64(i))
-		case tooLong:
-			return fault.Value.Errorf("%s: row %d of queries is too long to score in float32", t.Op, p.FirstRow+first+int64(i))
-		case crowded:
+		if err := v.refusal(t.Op, p.FirstRow+first+int64(i)); err != nil {
+			return err
+		}
+		if v == crowded {
 			chosen = append(chosen, int32(i))
 		}
 	}
@@ -70,6 +67,17 @@ func (p *plan) searchBatch(ctx context.Context, t *dispatch.Target, first, count
 		}
 	}
 	return nil
+}
+
+func (v verdict) refusal(op string, row int64) error {
+	switch v {
+	case notFinite:
+		return fault.Value.Errorf("%s: row %d of queries holds NaN or infinity", op, row)
+	case tooLong:
+		return fault.Value.Errorf("%s: row %d of queries is too long to score in float32", op, row)
+	default:
+		return nil
+	}
 }
 
 func (s *Search) check(op string) error {

@@ -35,6 +35,9 @@ class Index:
     lists nearest to each query. Both numbers follow its size by default. It is exact until it is trained: by `train`,
     or by itself once it holds 10,000 vectors (32 for each list, if you set `lists`).
 
+    A "graph" one links each vector to `degree` others, and a search follows the links of its best `candidates`. With
+    `bits=8` it stores a byte for each value. It is exact until `train`, or until it holds 10,000 vectors.
+
     Any number of threads may use an index. Every call returns with its work finished.
     """
 
@@ -128,7 +131,7 @@ class Index:
         """Finds the centroids of an "ivf_flat" index, and sorts its vectors into their lists. A "flat" one needs none.
 
         The centroids of a `sample` stay until you train again. Without one, the index trains on its own vectors, and
-        does so again once it has been given as many more.
+        does so again once it has been given as many more. A "graph" index builds its graph, and ignores the sample.
         """
         core.index_train(self._handle, sample, placement(None, stream))
 
@@ -222,6 +225,16 @@ class Index:
     @candidates.setter
     def candidates(self, candidates: int | None) -> None:
         core.index_set_candidates(self._handle, count("Index", "candidates", candidates))
+
+    @property
+    def degree(self) -> int | None:
+        """The number of links from each vector, or None if there is no graph."""
+        return self._info()["degree"] or None
+
+    @property
+    def bits(self) -> int | None:
+        """8 if each value is stored in so many bits, and None if the dtype is stored whole."""
+        return self._info()["bits"] or None
 
     @property
     def nbytes(self) -> int:

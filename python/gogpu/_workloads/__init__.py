@@ -15,6 +15,7 @@ from gogpu._workloads.areas import (
     matmul,
     memory_ops,
     search,
+    search_graph,
     similarity,
     upload,
 )
@@ -29,6 +30,7 @@ _AREAS = (
     attention,
     similarity,
     search,
+    search_graph,
     graph_rank,
     graph_sage,
     graph_geometry,

@@ -28,7 +28,7 @@ def _batch(context: Context, count: int = _BATCH) -> int:
     return min(count, 70) if context.quick else count
 
 
-def _indexed(context: Context, rows: Any, **options: Any) -> search.Index:
+def indexed(context: Context, rows: Any, **options: Any) -> search.Index:
     index = search.Index(rows.shape[1], metric="ip", dtype="float16", devices=context.device, **options)
     index.add(rows)
     return index
@@ -52,7 +52,7 @@ def _require_exact(context: Context, index: search.Index, queries: Any, rows: An
 
 def _flat(context: Context) -> tuple[Any, search.Index]:
     rows = context.shared("embeddings", lambda: scattered(context, _size(context)))
-    return rows, context.shared("flat index", lambda: _indexed(context, rows))
+    return rows, context.shared("flat index", lambda: indexed(context, rows))
 
 
 def _exact(count: int, context: Context) -> Times:
@@ -68,7 +68,7 @@ def _larger(count: int, context: Context) -> Times:
     if not context.quick and torch.cuda.mem_get_info()[1] < _LARGER_GB * 1e9:
         raise Unavailable(f"the vectors and their index need a GPU with {_LARGER_GB} GB")
     rows, queries = scattered(context, _GROWTH * _size(context), 1), scattered(context, count, _QUERY_SEED)
-    index, smaller = _indexed(context, rows), _flat(context)[1]
+    index, smaller = indexed(context, rows), _flat(context)[1]
     _require_exact(context, index, queries, rows)
     sides: Sides = {
         OURS: partial(index.search, queries, _K),
@@ -83,7 +83,7 @@ def _clustered(context: Context) -> Any:
 
 def _lists(tuned: bool, context: Context) -> Times:
     rows, queries = _clustered(context), clustered(context, _batch(context), _QUERY_SEED)
-    flat, index = _indexed(context, rows), _indexed(context, rows, kind="ivf_flat")
+    flat, index = indexed(context, rows), indexed(context, rows, kind="ivf_flat")
     exact = _require_exact(context, flat, queries, rows)
 
     def recall(probes: int) -> float:
@@ -104,7 +104,7 @@ def _lists(tuned: bool, context: Context) -> Times:
 
 def _build(context: Context) -> Times:
     rows = _clustered(context)
-    build = partial(_indexed, context, rows, kind="ivf_flat")
+    build = partial(indexed, context, rows, kind="ivf_flat")
     require_right(build().search(rows[:32], 1)[1][:, 0], context.torch().arange(32, device=rows.device))
     times = time_calls(context, {OURS: build, _ALLOWED: lambda: None}, _ALLOWED, 1, "median wall time")
     return dataclasses.replace(times, peer_ms=2000)

@@ -1,0 +1,161 @@
+package search
+
+import (
+	"slices"
+
+	"gogpu/gogpu/fault"
+	"gogpu/gogpu/search/walk"
+)
+
+// linkWaiting links a draft's last nodes into a copy of its graph, a group at a time. The nodes of a group are entries
+// while their neighbours are sought, so they find each other too.
+func (x *graphed) linkWaiting(t *task, d *draft) (err error) {
+	old, size, group := d.links, d.size, int64(mostWaiting)
+	if t.GPU != nil {
+		group *= 16
+	}
+	if d.links, err = t.alloc(size * x.linkBytes()); err != nil {
+		return err
+	}
+	if err := t.moveLines(d.links.values, old.values, x.linkBytes(), route{count: d.linked}); err != nil {
+		return err
+	}
+	w := walk.Weave{Graph: x.graph(d)}
+	near, err := t.alloc(min(group, size-d.linked) * w.NearBytes())
+	if err != nil {
+		return err
+	}
+	if w.Offers, err = t.zeros(size * w.OfferBytes()); err != nil {
+		return err
+	}
+	for w.Near = near.values; d.linked < size; {
+		d.size = min(size, d.linked+group)
+		w.Linked, w.End = d.linked, d.size
+		if err := d.listStarts(t); err != nil {
+			return err
+		}
+		err := x.searchFor(t, d, counting(w.Linked, w.End), w.Neighbours(), max(leastBeam, w.Neighbours()*3/2), func(t *task, first int64, p plan) error {
+			return w.Note(&t.Target, p.ids, 0, w.Linked+first, p.count())
+		})
+		if err != nil {
+			return err
+		}
+		if err := w.Finish(t.ctx, &t.Target); err != nil {
+			return err
+		}
+		d.linked = d.size
+		if err := x.chooseEntries(t, d, w.Linked); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (x *graphed) remove(t *task, holes []int64) error {
+	if x.linked == 0 {
+		return x.stored.remove(t, holes)
+	}
+	e, life := x.without(holes), x.trainAfter-int64(len(holes))
+	if life <= 0 || e.end == 0 {
+		// Without the memory for that, the old graph will do until the next write.
+		if err := x.rebuildWithout(t, e); fault.KindOf(err) != fault.OutOfMemory || e.end == 0 {
+			return err
+		}
+	}
+	d := x.current()
+	if d.linked < d.size {
+		if err := x.linkWaiting(t, &d); err != nil {
+			return err
+		}
+	}
+	if err := x.mend(t, &d, holes, e); err != nil {
+		return err
+	}
+	if err := x.edit(t, e); err != nil {
+		return err
+	}
+	x.network, x.trainAfter = d.network, max(0, life)
+	return nil
+}
+
+// rebuildWithout replaces the index with a copy of what a removal leaves, which also gives back its spare memory.
+func (x *graphed) rebuildWithout(t *task, e change) (err error) {
+	d, c := draft{size: e.end}, &contents{size: e.end, ids: make([]int64, e.end)}
+	from := counting(0, d.size)
+	for i, slot := range e.moved.to {
+		from[slot] = e.moved.from[i]
+	}
+	for i, slot := range from {
+		c.ids[i] = x.ids[slot]
+	}
+	if d.size > 0 {
+		if d.rows, err = t.allocRows(d.size); err != nil {
+			return err
+		}
+		if err = t.move(d.rows, x.rows, routeFrom(from)); err == nil {
+			err = x.build(t, &d)
+		}
+	}
+	c.rows = d.rows
+	if err = x.replace(t, c, err); err == nil {
+		x.network, x.trainAfter = d.network, lifeOf(d.size)
+	}
+	return err
+}
+
+// mend gives a draft, whose nodes are all linked, the network that it will have after a removal.
+func (x *graphed) mend(t *task, d *draft, holes []int64, e change) error {
+	fates := make([]int32, d.size)
+	for _, slot := range holes {
+		fates[slot] = -1
+	}
+	for i, slot := range e.moved.from {
+		fates[slot] = e.moved.to[i] + 1
+	}
+	entries, err := x.survivors(t, d, fates)
+	if err != nil {
+		return err
+	}
+	onDevice, err := upload(t, fates)
+	if err != nil {
+		return err
+	}
+	mended, err := t.alloc(e.end * x.linkBytes())
+	if err != nil {
+		return err
+	}
+	graph := x.graph(d)
+	if err := graph.Mend(t.ctx, &t.Target, mended.values, onDevice.values); err != nil {
+		return err
+	}
+	d.size, d.network = e.end, network{links: mended, linked: e.end, entries: entries}
+	return d.listStarts(t)
+}
+
+// survivors renumbers the entries. One that goes passes its place to the first of its links that stays.
+func (x *graphed) survivors(t *task, d *draft, fates []int32) ([]int32, error) {
+	var entries, gone []int32
+	for _, node := range d.entries {
+		if fates[node] < 0 {
+			gone = append(gone, node)
+		} else {
+			entries = append(entries, walk.Renumbered(fates, node))
+		}
+	}
+	if len(gone) > 0 {
+		links, err := x.linksOf(t, d, gone)
+		if err != nil {
+			return nil, err
+		}
+		for own := range slices.Chunk(links, int(x.options.Degree)) {
+			if i := slices.IndexFunc(own, func(node int32) bool { return walk.Renumbered(fates, node) != walk.None }); i >= 0 {
+				entries = append(entries, walk.Renumbered(fates, own[i]))
+			}
+		}
+	}
+	if len(entries) == 0 {
+		return []int32{0}, nil
+	}
+	slices.Sort(entries)
+	return slices.Compact(entries), nil
+}

@@ -1,0 +1,87 @@
+package search
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"math"
+	"math/rand/v2"
+	"testing"
+
+	"gogpu/gogpu/dispatch"
+	"gogpu/gogpu/fault"
+	"gogpu/gogpu/internal/testkit"
+	"gogpu/gogpu/tensor"
+)
+
+func TestAGraphsWriteThatFailsAnywhereLeavesNoTrace(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for _, c := range []struct {
+		interrupts bool
+		bits       int64
+	}{{true, 0}, {false, 8}} {
+		x, err := New(Options{Kind: Graph, Metric: "l2", DType: "float16", Dim: 2, Degree: 2, Bits: c.bits}, []int{tensor.Host})
+		testkit.Must(t, err)
+		defer x.Close()
+		add := func(count int64) func(context.Context) error {
+			values := make([]float64, count*2)
+			for i := range values {
+				values[i] = random.NormFloat64()
+			}
+			vectors := &dispatch.Operand{Tensor: *testkit.Tensor(t, tensor.Float32, values, count, 2)}
+			return func(ctx context.Context) error { return x.Add(ctx, dispatch.Anywhere, vectors, nil) }
+		}
+		remove := func(first, end int64) func(context.Context) error {
+			ids := &dispatch.Operand{Tensor: *testkit.Tensor(t, tensor.Float64, make([]float64, end-first), end-first)}
+			ids.DType = tensor.Int64
+			for i := range end - first {
+				tensor.Slice[int64](ids.Ptr, ids.Len())[i] = first + i
+			}
+			return func(ctx context.Context) error {
+				_, err := x.Remove(ctx, dispatch.Anywhere, ids)
+				return err
+			}
+		}
+		train := func(ctx context.Context) error { return x.Train(ctx, dispatch.Anywhere, nil) }
+		// These build it, leave nodes waiting, link those and mend, and build it again for an add and for a removal.
+		for _, write := range []func(context.Context) error{add(100), train, add(5), remove(0, 9), add(60), remove(9, 120)} {
+			failEverywhere(t, x, c.interrupts, write)
+		}
+		if info := x.Info(); info.Size != 45 || info.Degree != 2 {
+			t.Errorf("got %+v", info)
+		}
+	}
+}
+
+func TestAGraphsFileCannotLeadOutOfBounds(t *testing.T) {
+	// The fixture has 12 vectors of 3 values in 8 bits, of which 11 have 4 links each.
+	var header, sections []byte
+	for _, parts := range fixtures(t) {
+		if bytes.Contains(parts[0], []byte(`"bits":8`)) {
+			header, sections = parts[0], parts[1]
+		}
+	}
+	vectors := len(sections) - 12*(8+3)
+	lastLink := vectors - 12*8 - 4
+	number := func(n int32) []byte { return binary.LittleEndian.AppendUint32(nil, uint32(n)) }
+	step := func(s float64) []byte { return binary.LittleEndian.AppendUint64(nil, math.Float64bits(s)) }
+	for _, c := range []struct {
+		at    int
+		put   []byte
+		words string
+	}{
+		{0, number(-1), "its entries"}, {4, sections[:4], "its entries"}, {lastLink - 11*4*4, number(11), "its entries"},
+		{lastLink, number(11), "its links"}, {lastLink, number(-2), "its links"},
+		{vectors, step(math.NaN()), "impossible step"}, {vectors, step(-1), "impossible step"}, {vectors, step(1.001), "impossible step"},
+		{vectors, step(1024), "row 0 of its vectors holds NaN or infinity"},
+	} {
+		forged := bytes.Clone(sections)
+		copy(forged[c.at:], c.put)
+		_, err := open(sealed(header, forged))
+		testkit.Fails(t, err, fault.Value, c.words)
+	}
+	for _, counts := range []string{`"linked":13`, `"linked":-1`, `"linked":0`, `"entries":0`, `"entries":12`, `"entries":-1`} {
+		_, err := open(sealed(append(bytes.Clone(header[:len(header)-1]), `,"counts":{`+counts+"}}"...), sections))
+		testkit.Fails(t, err, fault.Value, "impossible sizes")
+	}
+}
