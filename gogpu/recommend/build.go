@@ -84,6 +84,11 @@ func NewDraft(ctx context.Context, items *table.Table, o Options) (*Draft, error
 	return d, nil
 }
 
+// Columns names the category column, which may be empty, and the text columns.
+func (d *Draft) Columns() (category string, text []string) {
+	return d.catalog.CategoryColumn, d.catalog.TextColumns
+}
+
 func (d *Draft) chooseText(items *table.Table, names []string, id, category *table.Column) error {
 	if names == nil {
 		if d.text = items.GuessText(id, category); category != nil && !slices.Contains(d.text, category) {

@@ -22,6 +22,8 @@ type StageOptions struct {
 	Neighbors *int `json:"neighbors"`
 	// Refine moves the vectors by the semantic forces between neighbours.
 	Refine bool `json:"refine"`
+	// GraphSAGE says that the caller has trained the vectors on the interactions.
+	GraphSAGE bool `json:"graphsage"`
 }
 
 func (o StageOptions) neighbors() (int, error) {
@@ -48,6 +50,12 @@ func (c *catalog) hasStages() bool { return c.graph != graphStage{} }
 
 func (r *Recommender) buildStages(ctx context.Context, o *Options) error {
 	device, vectors := r.index.Info().Devices[0], r.vectors.operand().Tensor
+	if o.GraphSAGE {
+		r.Notes = append(r.Notes, "half of each vector is a GraphSAGE embedding, so cosines with a text are about 0.7 of the encoder's")
+	}
+	if o.Refine {
+		r.Notes = append(r.Notes, "the vectors have been refined by semantic forces")
+	}
 	if c := r.categories; c != nil {
 		points, err := stages.Fit(ctx, device, c.paths)
 		if err != nil {

@@ -1,10 +1,25 @@
 """A semantic recommender: a table of items in, and recommendations out."""
 
 from gogpu._recommend.build import build
+from gogpu._recommend.evaluate import evaluate
+from gogpu._recommend.evaluation import Evaluation
+from gogpu._recommend.path import Explanation
 from gogpu._recommend.recommender import Recommender, load
 from gogpu._recommend.results import Info, Recommendation, Recommendations
+from gogpu._recommend.sample import sample
 
-__all__ = ["Info", "Recommendation", "Recommendations", "Recommender", "build", "load"]
+__all__ = [
+    "Evaluation",
+    "Explanation",
+    "Info",
+    "Recommendation",
+    "Recommendations",
+    "Recommender",
+    "build",
+    "evaluate",
+    "load",
+    "sample",
+]
 
 for _name in __all__:
     globals()[_name].__module__ = __name__

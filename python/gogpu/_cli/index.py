@@ -41,6 +41,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--vectors", metavar="FILE", help="your own, as a .npy file with a row for each item")
     add("--kind", default="flat", help="of the index: flat, ivf_flat, ivf_pq or graph (default: %(default)s)")
     add("--dtype", choices=["float16", "bfloat16", "float32"], default="float16", help="(default: %(default)s)")
+    add("--neighbors", type=int, default=16, metavar="N", help="of each item in the graph, or 0 (default: %(default)s)")
+    add("--refine", action="store_true", help="move them a little towards their neighbours")
+    add("--graphsage", action="store_true", help="train them on the interactions (needs torch)")
 
 
 def names(text: str) -> list[str]:

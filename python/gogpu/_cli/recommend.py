@@ -36,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--liked", metavar="ID", nargs="+", action="extend", help="items to find more like")
     parser.add_argument("--user", metavar="ID", help="a user of the catalogue's interactions")
     parser.add_argument("--vector", metavar="FILE", help="a .npy file of one vector, in place of a text")
+    parser.add_argument("--explain", metavar="ID", nargs=2, help="show a path between two items instead")
     parser.add_argument("-k", "--k", type=int, default=10, metavar="N", help="how many (default: %(default)s)")
     parser.add_argument("--fields", metavar="NAMES", type=names, help="the columns to show, such as title,year")
     parser.add_argument("--device", help="such as cpu or cuda:1 (default: the first GPU, else the CPU)")
@@ -54,12 +55,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     request = {name: value for name, value in vars(args).items() if name not in ("command", "folder", "device", "json")}
-    if all(request[name] is None for name in ("text", "vector", "liked", "user")):
-        raise CommandError("expected a text, --liked, --user or --vector")
+    ends, asked = request.pop("explain"), any(request[name] is not None for name in ("text", "vector", "liked", "user"))
+    if asked == bool(ends):
+        raise CommandError("expected a text, --liked, --user or --vector, or else --explain")
     if args.vector is not None:
         request["vector"] = read_array(args.vector).reshape(-1)
     with in_flags(), recommend.load(args.folder, device=args.device) as rec:
-        results = rec.recommend(**request)
+        results = rec.explain(*ends) if ends else rec.recommend(**request)
     if args.json:
         print_json(results)
     else:

@@ -36,6 +36,9 @@ def build(
     user_column: str | None = None,
     item_column: str | None = None,
     rating_column: str | None = None,
+    neighbors: int = 16,
+    refine: bool = False,
+    graphsage: bool = False,
     kind: str = "flat",
     dtype: Any = "float16",
     device: Any = None,
@@ -51,6 +54,10 @@ def build(
     default. `interactions` is a table of users and the items that they chose, which gives `recommend(user=)` and
     popularity. `kind` and `dtype` are those of the gogpu.search.Index. A build that takes over a second shows its
     progress on a terminal, unless `progress` says otherwise.
+
+    Each item is linked to its nearest `neighbors`, for the graph's scores and `explain`; with 0 there is no graph.
+    `refine` moves the vectors a little towards their neighbours. `graphsage` trains on the interactions, with torch, and
+    makes half of each vector its GraphSAGE embedding. A text then meets the other half.
     """
     stored = find(dtype)
     options = {
@@ -58,17 +65,31 @@ def build(
         **{"user_column": user_column, "item_column": item_column, "rating_column": rating_column},
         "text_columns": [text_columns] if isinstance(text_columns, str) else text_columns,
         "popularity_column": popularity_column,
+        **{"neighbors": neighbors, "refine": refine, "graphsage": graphsage},
         "kind": kind,
         "dtype": str(dtype) if stored is None else stored.name,
         "device": None if device is None else device_index(device),
     }
+    if graphsage and interactions is None:
+        raise ValueError(f"{_OP}: graphsage needs interactions to train on")
+    if graphsage:
+        from gogpu._recommend import sage  # without torch, this fails before any work is done
     # The tables come first, so that a fault in them does not wait for a model's download.
     items = tables.read(_OP, "catalog", catalog)
     events = items if interactions is None else tables.read(_OP, "interactions", interactions)
     draft = core.recommend_draft(items, events, tables.to_json(_OP, options))
     folder = "" if encoder is None and vectors is not None else to_hex(_OP, _choose_encoder(encoder, options))
-    with watching(lambda: _STEP(core.recommend_progress(draft)), progress):
-        return Recommender._over(core.recommend_build(draft, tables.to_json(_OP, options), folder, as_array(vectors)))
+
+    def finish(draft: Any, vectors: Any, **changes: Any) -> Recommender:
+        with watching(lambda: _STEP(core.recommend_progress(draft)), progress):
+            settings = tables.to_json(_OP, options | changes)
+            return Recommender._over(core.recommend_build(draft, settings, folder, as_array(vectors)))
+
+    if graphsage:
+        with finish(draft, vectors, neighbors=0, refine=False, kind="flat") as plain:
+            vectors, options["device"] = sage.learn(plain, progress), device_index(plain.info.device)
+        draft = core.recommend_draft(items, events, tables.to_json(_OP, options))
+    return finish(draft, vectors)
 
 
 def _choose_encoder(encoder: Any, options: dict[str, Any]) -> PathLike:

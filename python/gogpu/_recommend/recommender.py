@@ -14,6 +14,7 @@ from gogpu._arguments import PathLike, to_hex
 from gogpu._errors import BY_KIND
 from gogpu._native import core
 from gogpu._placement import device_index
+from gogpu._recommend.path import Explanation, Step
 from gogpu._recommend.results import Info, Recommendation, Recommendations, cell
 from gogpu._recommend.tables import to_json
 
@@ -125,6 +126,14 @@ class Recommender:
             found._title, found._preferred = f"{_title(request)}, on {self.info.device}", preferred
             lists.append(found)
         return lists
+
+    def explain(self, source: Any, target: Any) -> Explanation:
+        """The shortest chain of neighbours from one item to another, such as from a liked one to a recommended one."""
+        ends = to_json("Recommender.explain", [source, target])
+        steps = json.loads(core.recommender_result(core.recommender_explain(self._handle, ends)))
+        path = Explanation(Step(**step) for step in steps)
+        path._title, path._preferred = f"A path from {cell(source)} to {cell(target)}", self._preferred
+        return path
 
     def column(self, name: str) -> list[Any]:
         """A column's values, in the order of the table."""

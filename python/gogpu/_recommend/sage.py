@@ -1,0 +1,77 @@
+"""Item vectors that GraphSAGE learns from who liked what."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+import gogpu.torch  # first, for its error where torch is missing
+
+# isort: split
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from gogpu._lab.progress import progress_bar
+from gogpu._recommend.recommender import Recommender
+from gogpu.examples.graphsage import SAGE, trainer
+from gogpu.graph import Graph
+
+FEATURES, HIDDEN, TASTE = 128, 128, 64
+ROUNDS, STEPS, BATCH = 10, 10, 1024
+HELD_OUT, TEMPERATURE = 0.3, 0.2
+
+
+def learn(rec: Recommender, progress: bool) -> NDArray[np.float32]:
+    """Half of each new vector, by its squared length, is the item's own, and half is its GraphSAGE embedding.
+
+    The embedding takes the directions in which the given vectors vary least. A query from their space has little in
+    those, so it still meets the same items.
+    """
+    if rec.info.dim < 4:
+        raise ValueError(f"recommend.build: graphsage needs vectors of at least 4 numbers, got {rec.info.dim}")
+    device, likes = rec.info.device, rec._read("likes")[1]
+    pairs = np.stack([np.repeat(np.arange(len(likes)), [len(rows) for rows in likes]), np.concatenate(likes)])
+    # Only the CPU's generator is seeded, and it is put back. Leaving inference mode also turns gradients on.
+    with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.autocast(device[:4], enabled=False):
+        torch.default_generator.manual_seed(0)
+        own = torch.from_numpy(rec.vectors()).to(device)
+        axes = torch.linalg.eigh((own.T @ own).cpu().double())[1].to(own)  # from the least used
+        spare = axes[:, : min(TASTE, own.shape[1] // 2)]
+        features = (own - own.mean(0)) @ axes[:, -FEATURES:]
+        links = torch.from_numpy(pairs).to(device, torch.int64)
+        taste = _embed(features / features.square().mean().sqrt().clamp_min(1e-9), links, spare.shape[1], progress)
+        return np.asarray((normalize(own - own @ spare @ spare.T) + taste @ spare.T).cpu())
+
+
+def _embed(features: Tensor, links: Tensor, width: int, progress: bool) -> Tensor:
+    """Vertices are the items, and then the users, who have no features."""
+    count, device = len(features), features.device
+    users, items = links[0] + count, links[1]
+    x = torch.cat([features, features.new_zeros(int(links[0].max()) + 1, features.shape[1])])
+    model = SAGE([x.shape[1], HIDDEN, width]).to(x)
+    batch = min(BATCH, len(items))
+
+    def graph_of(chosen: Tensor | slice) -> Graph:
+        return Graph.from_edges(users[chosen], items[chosen], num_nodes=len(x), directed=False, device=str(device))
+
+    def predict() -> Tensor:
+        """Which of a batch of items each user liked. A user is the mean of their items, as in a request."""
+        embedded = normalize(model(g, x))
+        some = targets[torch.randint(len(targets), (batch,), device="cpu").to(device)]
+        return normalize(gogpu.torch.aggregate(g, embedded)[users[some]]) @ embedded[items[some]].T / TEMPERATURE
+
+    step = trainer(model, predict, torch.arange(batch, device=device))
+    with progress_bar("training", ROUNDS * STEPS, progress) as bar:
+        for _ in range(ROUNDS):
+            # The links to predict are not in the graph, or the model would learn to read them from it.
+            order = torch.randperm(len(items), device="cpu").to(device)
+            targets, shown = order.tensor_split([math.ceil(HELD_OUT * len(order))])
+            with graph_of(shown) as g:
+                for _ in range(STEPS):
+                    step()
+                    bar.update()
+    with graph_of(slice(None)) as g, torch.no_grad():
+        return normalize(model(g, x)[:count])
