@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from gogpu._lab.progress import progress_bar
+from gogpu._lab.progress import watching
 from gogpu._recommend.recommender import Recommender
 from gogpu.examples.graphsage import SAGE, trainer
 from gogpu.graph import Graph
@@ -24,7 +24,7 @@ ROUNDS, STEPS, BATCH = 10, 10, 1024
 HELD_OUT, TEMPERATURE = 0.3, 0.2
 
 
-def learn(rec: Recommender, progress: bool) -> NDArray[np.float32]:
+def learn(rec: Recommender, progress: bool | None) -> NDArray[np.float32]:
     """Half of each new vector, by its squared length, is the item's own, and half is its GraphSAGE embedding.
 
     The embedding takes the directions in which the given vectors vary least. A query from their space has little in
@@ -46,7 +46,7 @@ def learn(rec: Recommender, progress: bool) -> NDArray[np.float32]:
         return np.asarray((normalize(own - own @ spare @ spare.T) + taste @ spare.T).cpu())
 
 
-def _embed(features: Tensor, links: Tensor, width: int, progress: bool) -> Tensor:
+def _embed(features: Tensor, links: Tensor, width: int, progress: bool | None) -> Tensor:
     """Vertices are the items, and then the users, who have no features."""
     count, device = len(features), features.device
     users, items = links[0] + count, links[1]
@@ -64,7 +64,8 @@ def _embed(features: Tensor, links: Tensor, width: int, progress: bool) -> Tenso
         return normalize(gogpu.torch.aggregate(g, embedded)[users[some]]) @ embedded[items[some]].T / TEMPERATURE
 
     step = trainer(model, predict, torch.arange(batch, device=device))
-    with progress_bar("training", ROUNDS * STEPS, progress) as bar:
+    done = 0
+    with watching(lambda: ("training", done, ROUNDS * STEPS), progress):
         for _ in range(ROUNDS):
             # The links to predict are not in the graph, or the model would learn to read them from it.
             order = torch.randperm(len(items), device="cpu").to(device)
@@ -72,6 +73,6 @@ def _embed(features: Tensor, links: Tensor, width: int, progress: bool) -> Tenso
             with graph_of(shown) as g:
                 for _ in range(STEPS):
                     step()
-                    bar.update()
+                    done += 1
     with graph_of(slice(None)) as g, torch.no_grad():
         return normalize(model(g, x)[:count])
