@@ -5,7 +5,8 @@ import (
 	"gogpu/gogpu/graph"
 )
 
-// Pagerank writes ranks to out. iterations is -1 to go by the tolerance. If seeded, ranking i has the next counts[i] of
+// Pagerank writes the ranks of a graph or a partition to out.
+// iterations is -1 to go by the tolerance. If seeded, ranking i has the next counts[i] of
 // the vertices and their weights.
 func Pagerank(
 	h Handle, personalization, out *Value, damping float64, iterations int64, tolerance float64, weighted, seeded bool,
@@ -21,6 +22,12 @@ func Pagerank(
 		for i, count := range counts {
 			options.Seeds[i], seeds = seeds[:count], seeds[count:]
 		}
+	}
+	if p, ok := partitionOf(h); ok {
+		return onPartition("pagerank", out, func(o []dispatch.Operand) (*dispatch.Call, error) {
+			options.Personalization = given(&o[0])
+			return p.PlanPageRank(request(placement), options, &o[1])
+		}, optional("personalization", personalization), named{"out", out})
 	}
 	return onGraph("pagerank", h, func(g *graph.Graph, o []dispatch.Operand) (*dispatch.Call, error) {
 		options.Personalization = given(&o[0])

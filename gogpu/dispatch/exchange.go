@@ -3,6 +3,7 @@ package dispatch
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"gogpu/gogpu/device"
 	"gogpu/gogpu/device/cuda"
@@ -32,13 +33,14 @@ type Transfer struct {
 func Exchange(ctx context.Context, transfers ...Transfer) error {
 	routes := map[Route][]Transfer{}
 	for _, each := range transfers {
+		if each.Bytes == 0 {
+			continue
+		}
 		route, err := each.To.RouteFrom(each.From)
 		if err != nil {
 			return err
 		}
-		if each.Bytes > 0 {
-			routes[route] = append(routes[route], each)
-		}
+		routes[route] = append(routes[route], each)
 	}
 	var onHost, direct []Transfer
 	for _, each := range append(routes[Local], routes[Bus]...) {
@@ -75,7 +77,7 @@ type exchange struct {
 }
 
 func (e *exchange) queue(ctx context.Context, direct, staged []Transfer) error {
-	for _, each := range append(direct[:len(direct):len(direct)], staged...) {
+	for _, each := range slices.Concat(direct, staged) {
 		if e.ready[each.From] == nil {
 			event, err := device.Mark(each.From.GPU, each.From.Stream, false)
 			if err != nil {
@@ -113,7 +115,11 @@ func (e *exchange) queue(ctx context.Context, direct, staged []Transfer) error {
 }
 
 func (e *exchange) read(source, reader *Target) error {
-	e.reads = append(e.reads, [2]*Target{source, reader})
+	pair := [2]*Target{source, reader}
+	if source.GPU == reader.GPU && source.Stream == reader.Stream || slices.Contains(e.reads, pair) {
+		return nil
+	}
+	e.reads = append(e.reads, pair)
 	return reader.GPU.Follow(reader.Stream, e.ready[source])
 }
 

@@ -42,12 +42,14 @@ type aggregation struct {
 	real      tensor.DType // in which sums are kept
 	partials  int64        // places in the spare memory
 	tieShares int64
+	// ghosts is for a part of a graph: the rows of neighbours beyond its vertices are in an array that would start here.
+	ghosts uintptr
 }
 
 // PlanAggregate plans the "mean", "sum" or "max" of x over each vertex's out-neighbours. x has a row for each vertex.
 func PlanAggregate(r dispatch.Request, g *Graph, x, out *dispatch.Operand, reduce string) (*dispatch.Call, error) {
 	a := &aggregation{g: g, in: x, out: out}
-	return &a.Call, a.plan("aggregate", r, reduce)
+	return &a.Call, a.plan(aggregateOp, r, reduce)
 }
 
 // PlanAggregateBackward plans the gradient of aggregate's features, from that of its result.

@@ -49,6 +49,13 @@ func (w *cpuSweep) at(array uintptr, d tensor.DType, v, column int64) uintptr {
 	return array + uintptr((v*w.width+column)*d.Size())
 }
 
+func (w *cpuSweep) rowsOf(neighbour int32) uintptr {
+	if int64(neighbour) >= w.g.Nodes {
+		return w.ghosts
+	}
+	return w.rows
+}
+
 func (w *cpuSweep) load(into []float64, array uintptr, d tensor.DType, v, column int64) {
 	tensor.Load(into, w.at(array, d, v, column), d)
 }
@@ -69,7 +76,7 @@ func (w *cpuSweep) vertex(v, column int64, neighbours []int32) {
 		rest = w.includeFours(neighbours, column)
 	}
 	for _, u := range rest {
-		w.load(w.row, w.rows, d, int64(u), column)
+		w.load(w.row, w.rowsOf(u), d, int64(u), column)
 		w.include(int64(u), column)
 	}
 	switch {
@@ -100,7 +107,7 @@ func (w *cpuSweep) scale(u int64) float64 {
 func (w *cpuSweep) includeFours(neighbours []int32, column int64) []int32 {
 	totals := w.totals
 	row := func(u int32) ([]float32, float64) {
-		return tensor.Slice[float32](w.at(w.rows, tensor.Float32, int64(u), column), int64(len(totals))), w.scale(int64(u))
+		return tensor.Slice[float32](w.at(w.rowsOf(u), tensor.Float32, int64(u), column), int64(len(totals))), w.scale(int64(u))
 	}
 	for ; len(neighbours) >= 4; neighbours = neighbours[4:] {
 		a, sa := row(neighbours[0])

@@ -15,11 +15,15 @@ type aggregateKey struct {
 	gatherShape
 	pass
 	dtype, real tensor.DType
+	ghosts      bool
 }
 
 var aggregateKernel = dispatch.Builtin[aggregateKey]{File: "graph/aggregate.cu", Entry: "aggregate", Defines: func(k aggregateKey) []compile.Define {
 	d := k.defines()
 	d.Number("PASS", int(k.pass))
+	if k.ghosts {
+		d.Number("GHOSTS", 1)
+	}
 	d.DType("T", k.dtype)
 	d.DType("REAL", k.real)
 	return d
@@ -59,7 +63,8 @@ func (a *aggregation) sweepOnGPU(ctx context.Context, s sweep) error {
 	if err != nil {
 		return err
 	}
-	key := aggregateKey{aggregateShape(a.width, a.in.ItemSize, int64(s.rows|s.own|s.extra|s.out)), s.pass, a.in.DType, a.real}
+	s.own |= a.ghosts // the passes that have ghosts need no rows of their own
+	key := aggregateKey{aggregateShape(a.width, a.in.ItemSize, int64(s.rows|s.own|s.extra|s.out)), s.pass, a.in.DType, a.real, a.ghosts != 0}
 	p := cuda.NewParams()
 	defer p.Release()
 	plan.argument(p, a.Spare+uintptr(a.partials), a.width)

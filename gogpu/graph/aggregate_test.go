@@ -12,10 +12,11 @@ import (
 func init() {
 	graphBuilds = append(graphBuilds, func(capability int) (builds []buildkit.Build) {
 		for _, key := range []aggregateKey{
-			{aggregateShape(128, 4, 0), passMean, tensor.Float32, tensor.Float32},
-			{aggregateShape(3, 8, 0), passMeanBackward, tensor.Float64, tensor.Float64},
-			{gatherShape{lanes: 16, vec: 8, hubs: true}, passTies, tensor.Float16, tensor.Float32},
-			{aggregateShape(128, 2, 0), passMaxBackward, tensor.BFloat16, tensor.Float32},
+			{aggregateShape(128, 4, 0), passMean, tensor.Float32, tensor.Float32, false},
+			{aggregateShape(128, 2, 0), passMax, tensor.Float16, tensor.Float32, true},
+			{aggregateShape(3, 8, 0), passMeanBackward, tensor.Float64, tensor.Float64, false},
+			{gatherShape{lanes: 16, vec: 8, hubs: true}, passTies, tensor.Float16, tensor.Float32, false},
+			{aggregateShape(128, 2, 0), passMaxBackward, tensor.BFloat16, tensor.Float32, false},
 		} {
 			builds = append(builds, buildkit.Of(&aggregateKernel, key, capability))
 		}

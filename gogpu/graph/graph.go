@@ -36,8 +36,10 @@ type Graph struct {
 	mu      sync.Mutex
 	plans   map[planKey]*plan
 	buffers map[int][]device.Buffer // by device
-	users   int
-	closed  bool
+	// dependants are closed when its memory is freed.
+	dependants []*Graph
+	users      int
+	closed     bool
 }
 
 // Host is the CPU as a target.
@@ -99,7 +101,10 @@ func (g *Graph) freeIfDone() {
 			buffer.Release()
 		}
 	}
-	g.buffers, g.plans = nil, nil
+	for _, each := range g.dependants {
+		each.Close()
+	}
+	g.buffers, g.plans, g.dependants = nil, nil, nil
 }
 
 // CheckWeights refuses a graph whose weights cannot be lengths or shares. Any other's are finite, and at least +0.

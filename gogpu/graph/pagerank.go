@@ -33,21 +33,34 @@ type pageRank struct {
 	g        *Graph
 	out      *dispatch.Operand
 	rankings int64
+	// Up to `widest` rankings go side by side. If they are padded, zeros fill them up to a width that a GPU takes.
+	widest int64
+	padded bool
+	// vertices are those of the whole graph, of which g may be only a share. Then there is no out.
+	vertices int64
+	share    *share
 }
 
 // PlanPageRank plans PageRank into out, which is float32, of shape (vertices) or, for a batch, (rankings, vertices).
 func PlanPageRank(r dispatch.Request, g *Graph, options PageRankOptions, out *dispatch.Operand) (_ *dispatch.Call, err error) {
-	p := &pageRank{PageRankOptions: options, g: g, out: out, rankings: 1}
-	for _, check := range []func() error{p.checkNumbers, p.checkArrays, p.checkSeeds} {
-		if err := check(); err != nil {
-			return nil, err
-		}
+	p := &pageRank{PageRankOptions: options, g: g, out: out, rankings: 1, vertices: g.Nodes}
+	if err := p.check(); err != nil {
+		return nil, err
 	}
 	p.Run = p.run
 	if p.Target, err = g.Place(pageRankOp, r, p.Operands); err == nil && p.Capturing() {
 		err = fault.Value.Errorf("%s: a CUDA graph cannot capture it, since it allocates memory and may wait for the GPU", pageRankOp)
 	}
 	return &p.Call, err
+}
+
+func (p *pageRank) check() error {
+	for _, check := range []func() error{p.checkNumbers, p.checkArrays, p.checkSeeds} {
+		if err := check(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (p *pageRank) checkNumbers() error {
@@ -105,17 +118,39 @@ func (p *pageRank) run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		var w walker
-		if p.GPU == nil {
-			w, err = p.onCPU(ctx, keep, jumps)
-		} else {
-			w, err = p.onGPU(ctx, keep, jumps)
+		begin := p.onGPU
+		if p.widest, p.padded = gpuWidth, true; p.GPU == nil {
+			begin, p.widest, p.padded = p.onCPU, cpuWidth, false
 		}
-		for first, count := int64(0), int64(0); first < p.rankings && err == nil; first += count {
-			if count, err = w.start(ctx, first, p.Iterations == 0); err == nil {
-				err = p.iterate(ctx, w, count)
-			}
+		w, err := begin(ctx, keep, jumps)
+		if err != nil {
+			return err
 		}
-		return err
+		return p.rank(ctx, w)
 	})
+}
+
+func (p *pageRank) rank(ctx context.Context, w walker) (err error) {
+	for first, count := int64(0), int64(0); first < p.rankings && err == nil; first += count {
+		if count, err = w.start(ctx, first, p.Iterations == 0); err == nil {
+			err = p.iterate(ctx, w, count)
+		}
+	}
+	return err
+}
+
+// group returns how many rankings from `first` on go together, and the width that they take.
+func (p *pageRank) group(first int64) (count, width int64) {
+	if count = min(p.rankings-first, p.widest); p.padded {
+		return count, groupWidth(count)
+	}
+	return count, count
+}
+
+// held is the number of vertices that have values on the device.
+func (p *pageRank) held() int64 {
+	if p.share == nil {
+		return p.g.Nodes
+	}
+	return p.g.Nodes + p.share.ghosts()
 }

@@ -22,6 +22,9 @@ type transitions struct {
 type transitionsKey struct{ weighted bool }
 
 func (p *pageRank) transitions(ctx context.Context) (transitions, error) {
+	if s := p.share; s != nil {
+		return transitions{s.forward, s.parts, s.forward.Weights}, nil
+	}
 	t, weighted := &p.Target, p.Weighted && p.g.Weighted && p.g.Edges > 0
 	return Cached(ctx, p.g, t, transitionsKey{weighted}, func(keep Keep) (tr transitions, err error) {
 		outgoing, err := p.g.CSR(ctx, t, Forward)

@@ -3,7 +3,6 @@ package graph
 import (
 	"context"
 	"math"
-	"slices"
 
 	"gogpu/gogpu/device/cpu"
 	"gogpu/gogpu/dispatch"
@@ -21,18 +20,17 @@ type cpuWalker struct {
 	tasks          []cpuSums // added in order, so that the result does not depend on the workers
 }
 
-func (p *pageRank) onCPU(ctx context.Context, keep Keep, j jumps) (walker, error) {
-	w, err := p.newWalk(ctx, keep, j, min(p.rankings, cpuWidth))
+func (p *pageRank) onCPU(ctx context.Context, keep Keep, j jumps) (partWalker, error) {
+	w, err := p.newWalk(ctx, keep, j)
 	return &cpuWalker{walk: w}, err
 }
 
 func (w *cpuWalker) start(ctx context.Context, first int64, last bool) (int64, error) {
-	count := min(w.rankings-first, cpuWidth)
-	if err := w.take(first, count, count); err != nil {
+	if err := w.take(first); err != nil {
 		return 0, err
 	}
 	origin := w.origin()
-	return count, w.update(ctx, last, func(v int64, ranks []float64) {
+	return w.count, w.update(ctx, last, func(v int64, ranks []float64) {
 		for i := range ranks {
 			ranks[i] = w.chance(origin, v, i)
 		}
@@ -41,14 +39,14 @@ func (w *cpuWalker) start(ctx context.Context, first int64, last bool) (int64, e
 
 func (w *cpuWalker) chance(teleport uintptr, v int64, column int) float64 {
 	if teleport == 0 {
-		return 1 / float64(w.g.Nodes)
+		return 1 / float64(w.vertices)
 	}
 	return float64(tensor.Slice[float32](teleport, w.g.Nodes*w.width)[v*w.width+int64(column)])
 }
 
 func (w *cpuWalker) step(ctx context.Context, last bool) error {
 	offsets, sources, _ := w.incoming.Host()
-	from, dangling := tensor.Slice[float32](w.from, w.g.Nodes*w.width), w.latest.dangling
+	from, dangling := tensor.Slice[float32](w.from, w.held()*w.width), w.latest.dangling
 	var chances []float32
 	if w.chances != 0 {
 		chances = tensor.Slice[float32](w.chances, w.g.Edges)
@@ -121,6 +119,10 @@ func (w *cpuWalker) update(ctx context.Context, last bool, rank func(v int64, ra
 	return w.advance(ctx, last)
 }
 
-func (w *cpuWalker) changes(context.Context) (before, latest float64, err error) {
-	return slices.Max(w.before.change[:]), slices.Max(w.latest.change[:]), nil
+func (w *cpuWalker) addChanges(_ context.Context, before, latest *[gpuWidth]float64) error {
+	for i := range w.count {
+		before[i] += w.before.change[i]
+		latest[i] += w.latest.change[i]
+	}
+	return nil
 }

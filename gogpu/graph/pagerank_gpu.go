@@ -3,7 +3,6 @@ package graph
 import (
 	"context"
 	"os"
-	"slices"
 	"unsafe"
 
 	"gogpu/gogpu/compile"
@@ -81,9 +80,9 @@ func groupWidth(rankings int64) int64 {
 	return min(max(dispatch.PowerOfTwo(rankings), rankPack), gpuWidth)
 }
 
-func (p *pageRank) onGPU(ctx context.Context, keep Keep, j jumps) (_ walker, err error) {
+func (p *pageRank) onGPU(ctx context.Context, keep Keep, j jumps) (_ partWalker, err error) {
 	w := &gpuWalker{keep: keep}
-	if w.walk, err = p.newWalk(ctx, keep, j, groupWidth(p.rankings)); err != nil {
+	if w.walk, err = p.newWalk(ctx, keep, j); err != nil {
 		return nil, err
 	}
 	w.sums, err = keep(sumsRing * int64(unsafe.Sizeof(gpuSums{})))
@@ -120,7 +119,7 @@ func (w *gpuWalker) params(teleport uintptr, last bool) *cuda.Params {
 	step := [1]stepArgument{{
 		parts: w.parts, chances: w.chances, teleport: teleport, from: w.from, to: w.destination(last),
 		before: w.sumsOf(w.steps - 1), sums: w.sumsOf(w.steps), next: w.sumsOf(w.steps + 1),
-		damping: damping, rest: 1 - damping, uniform: float32(1 / float64(w.g.Nodes)),
+		damping: damping, rest: 1 - damping, uniform: float32(1 / float64(w.vertices)),
 	}}
 	if w.width == 1 {
 		step[0].chances = w.tiles.chances
@@ -134,8 +133,7 @@ func (w *gpuWalker) params(teleport uintptr, last bool) *cuda.Params {
 }
 
 func (w *gpuWalker) start(ctx context.Context, first int64, last bool) (int64, error) {
-	count := min(w.rankings-first, gpuWidth)
-	if err := w.take(first, count, groupWidth(count)); err != nil {
+	if err := w.take(first); err != nil {
 		return 0, err
 	}
 	if err := w.prepare(ctx); err != nil {
@@ -152,7 +150,7 @@ func (w *gpuWalker) start(ctx context.Context, first int64, last bool) (int64, e
 	if err := startKernel.LaunchWith(&w.Target, int(w.width), dispatch.Blocks(blocks, 256), p); err != nil {
 		return 0, err
 	}
-	return count, w.advance(ctx, last)
+	return w.count, w.advance(ctx, last)
 }
 
 func (w *gpuWalker) step(ctx context.Context, last bool) error {
@@ -176,7 +174,7 @@ func (w *gpuWalker) stepOne(p *cuda.Params) error {
 	w.tiles.argument(p)
 	p.Ints(int64(w.partials), int64(w.partials)+4*w.tiles.count)
 	config := w.tiles.config()
-	config.Early = true
+	config.Early = w.share == nil
 	return oneKernel.LaunchWith(&w.Target, w.chances != 0, config, p)
 }
 
@@ -199,9 +197,12 @@ func (w *gpuWalker) stepMany(p *cuda.Params) error {
 	return launch(true)
 }
 
-func (w *gpuWalker) changes(ctx context.Context) (before, latest float64, err error) {
+func (w *gpuWalker) addChanges(ctx context.Context, before, latest *[gpuWidth]float64) error {
 	ring := make([]gpuSums, sumsRing)
-	err = dispatch.Fetch(ctx, &w.Target, ring, w.sums)
-	largest := func(step int64) float64 { return float64(slices.Max(ring[step%sumsRing].change[:w.count])) / fixedOne }
-	return largest(w.steps - 1), largest(w.steps), err
+	err := dispatch.Fetch(ctx, &w.Target, ring, w.sums)
+	for i := range w.count {
+		before[i] += float64(ring[(w.steps-1)%sumsRing].change[i]) / fixedOne
+		latest[i] += float64(ring[w.steps%sumsRing].change[i]) / fixedOne
+	}
+	return err
 }

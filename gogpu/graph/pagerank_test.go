@@ -13,7 +13,7 @@ import (
 
 func init() {
 	graphBuilds = append(graphBuilds, func(capability int) (builds []buildkit.Build) {
-		for _, kernel := range []*dispatch.Builtin[struct{}]{partsKernel, chancesKernel, totalsKernel, rowsKernel, seedsKernel, orderKernel} {
+		for _, kernel := range []*dispatch.Builtin[struct{}]{partsKernel, chancesKernel, totalsKernel, rowsKernel, seedsKernel, orderKernel, foldKernel} {
 			builds = append(builds, buildkit.Of(kernel, struct{}{}, capability))
 		}
 		return append(builds,

@@ -114,7 +114,7 @@ func (w *walk) tilePlan(ctx context.Context) (tilePlan, error) {
 		params := cuda.NewParams()
 		defer params.Release()
 		p.argument(params)
-		params.Ints(int64(in.Targets), int64(w.chances), int64(p.chances), in.Nodes)
+		params.Ints(int64(in.Targets), int64(w.chances), int64(p.chances), w.held())
 		return p, orderKernel.LaunchWith(t, struct{}{}, p.config(), params)
 	})
 }

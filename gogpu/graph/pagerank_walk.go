@@ -3,6 +3,7 @@ package graph
 import (
 	"context"
 	"math"
+	"slices"
 
 	"gogpu/gogpu/dispatch"
 	"gogpu/gogpu/tensor"
@@ -13,8 +14,8 @@ type walker interface {
 	// start takes up as many rankings as it can from `first` on, and returns how many.
 	start(ctx context.Context, first int64, last bool) (count int64, err error)
 	step(ctx context.Context, last bool) error
-	// changes waits, and returns how far the step before the latest, and the latest, moved any ranking.
-	changes(ctx context.Context) (before, latest float64, err error)
+	// addChanges waits, and adds how far the step before the latest, and the latest, moved each ranking.
+	addChanges(ctx context.Context, before, latest *[gpuWidth]float64) error
 }
 
 // walk is what both walkers hold: the latest values of a group of rankings, and room for the next.
@@ -27,12 +28,13 @@ type walk struct {
 	width              int64
 }
 
-func (p *pageRank) newWalk(ctx context.Context, keep Keep, j jumps, width int64) (w walk, err error) {
+func (p *pageRank) newWalk(ctx context.Context, keep Keep, j jumps) (w walk, err error) {
 	w = walk{pageRank: p, jumps: j}
 	if w.transitions, err = p.transitions(ctx); err != nil {
 		return w, err
 	}
-	size, arrays := dispatch.Padded(4*p.g.Nodes*width), int64(2)
+	_, width := p.group(0)
+	size, arrays := dispatch.Padded(4*p.held()*width), int64(2)
 	if j != nil {
 		arrays++
 	}
@@ -44,12 +46,13 @@ func (p *pageRank) newWalk(ctx context.Context, keep Keep, j jumps, width int64)
 }
 
 // take moves on to a group of rankings.
-func (w *walk) take(first, count, width int64) error {
-	w.first, w.count, w.width = first, count, width
+func (w *walk) take(first int64) error {
+	w.first = first
+	w.count, w.width = w.group(first)
 	if w.jumps == nil {
 		return nil
 	}
-	return w.jumps(w.teleport, first, count, width)
+	return w.jumps(w.teleport, first, w.count, w.width)
 }
 
 // origin is the first ranks, or 0 if they are equal. From the jumps, a vertex that no walk reaches stays at exactly 0.
@@ -62,7 +65,7 @@ func (w *walk) origin() uintptr {
 
 // destination is where a step writes.
 func (w *walk) destination(last bool) uintptr {
-	if last && w.width == 1 {
+	if last && w.width == 1 && w.out != nil {
 		return w.out.At(w.first * w.g.Nodes)
 	}
 	return w.to
@@ -71,13 +74,18 @@ func (w *walk) destination(last bool) uintptr {
 // advance follows a step.
 func (w *walk) advance(ctx context.Context, last bool) error {
 	w.from, w.to = w.to, w.from
-	if !last || w.width == 1 {
+	if !last || w.width == 1 || w.out == nil {
 		return nil
 	}
-	rows := tensor.Dense(w.out.At(w.first*w.g.Nodes), w.Device.Index(), tensor.Float32, w.count, w.g.Nodes)
+	return w.deliver(ctx, w.from, w.first, w.count, w.width)
+}
+
+// deliver copies rankings that lie side by side to their rows of out.
+func (p *pageRank) deliver(ctx context.Context, ranks uintptr, first, count, width int64) error {
+	rows := tensor.Dense(p.out.At(first*p.g.Nodes), p.Device.Index(), tensor.Float32, count, p.g.Nodes)
 	columns := rows
-	columns.Ptr, columns.Strides = w.from, []int64{4, 4 * w.width}
-	return w.Move(ctx, &rows, &columns)
+	columns.Ptr, columns.Strides = ranks, []int64{4, 4 * width}
+	return p.Move(ctx, &rows, &columns)
 }
 
 func (p *pageRank) iterate(ctx context.Context, w walker, count int64) error {
@@ -95,12 +103,12 @@ func (p *pageRank) iterate(ctx context.Context, w walker, count int64) error {
 		if round--; round > 0 || done == total {
 			continue
 		}
-		before, latest, err := w.changes(ctx)
-		if err != nil {
+		var before, latest [gpuWidth]float64
+		if err := w.addChanges(ctx, &before, &latest); err != nil {
 			return err
 		}
 		if round = longest; p.Iterations == UntilSettled {
-			if round = min(settling.left(done, before, latest), 16, longest); round == 0 {
+			if round = min(settling.left(done, slices.Max(before[:]), slices.Max(latest[:])), 16, longest); round == 0 {
 				total = done + 1
 			}
 		}

@@ -22,7 +22,6 @@ var (
 		d.DType("T", c.to)
 		return d
 	}}
-	moveRows     = plain("index_move")
 	allowCollect = &dispatch.Builtin[tensor.DType]{File: "search/index_allow_collect.cu", Entry: "index_allow_collect", Defines: func(ids tensor.DType) []compile.Define {
 		var d dispatch.Defines
 		d.DType("T", ids)

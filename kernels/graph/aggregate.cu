@@ -12,6 +12,10 @@ enum Pass {
 #ifndef PASS
 #define PASS MEAN
 #endif
+// A part of a graph has neighbours beyond its own vertices, whose rows are in `own`. It takes the first three passes.
+#ifndef GHOSTS
+#define GHOSTS 0
+#endif
 
 using Features = Pack<T, VEC>;
 using Reals = Pack<REAL, VEC>;
@@ -21,6 +25,7 @@ struct Aggregate {
   const T* own;       // what they are compared with: the maxima for TIES, and the features for MAX_BACKWARD
   const void* extra;  // the graph's offsets for MEAN_BACKWARD, the gradient for TIES, and its result for MAX_BACKWARD
   void* out;
+  int vertices;
   Features mine;
 
   struct Term {
@@ -35,7 +40,7 @@ struct Aggregate {
 
   __device__ Term load(int neighbour, int, long long at) const {
     Term term;
-    term.row.load<false>(rows + at);
+    term.row.load<false>((GHOSTS && neighbour >= vertices ? own : rows) + at);
     if constexpr (PASS == MAX_BACKWARD) term.shares.load<false>((const REAL*)extra + at);
     if constexpr (PASS == MEAN_BACKWARD) term.degree = ((const int*)extra)[neighbour + 1] - ((const int*)extra)[neighbour];
     return term;
@@ -72,6 +77,6 @@ struct Aggregate {
 
 extern "C" __global__ void __launch_bounds__(THREADS)
     aggregate(const Gather g, const T* rows, const T* own, const void* extra, void* out) {
-  Aggregate op = {rows, own, extra, out};
+  Aggregate op = {rows, own, extra, out, int(g.vertices)};
   gather(g, op);
 }

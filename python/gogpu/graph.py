@@ -5,12 +5,14 @@ from gogpu._graph.geometry import from_hyperboloid, lorentz_distance, ontology_p
 from gogpu._graph.graph import Graph
 from gogpu._graph.landmarks import Landmarks
 from gogpu._graph.pagerank import pagerank
+from gogpu._graph.partition import Partition
 from gogpu._graph.paths import path, sssp
 from gogpu._graph.read import read
 
 __all__ = [
     "Graph",
     "Landmarks",
+    "Partition",
     "aggregate",
     "from_hyperboloid",
     "lorentz_distance",

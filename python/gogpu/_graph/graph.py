@@ -33,6 +33,7 @@ class Graph:
     _kind: Kind
     _number: int  # stands for the graph in torch's ops
     _names: Names
+    _partitions: dict[tuple[int, ...], Any]  # that devices= made
 
     def __init__(self, *_: object, **__: object) -> None:
         raise TypeError(f"make a Graph with {_WAYS}")
@@ -153,6 +154,8 @@ class Graph:
     def close(self) -> None:
         """Frees the graph's memory without waiting for it to be collected. Calls that have started still finish."""
         core.release(self._handle)
+        for partition in list(self._partitions.values()):
+            partition.close()
 
     def __enter__(self) -> Graph:
         return self
@@ -216,7 +219,7 @@ def wrap(handle: Any, kind: Kind, ids: range | np.ndarray[Any, Any] | None = Non
     g = object.__new__(Graph)
     g._handle, g._facts, g._kind = handle, core.describe_graph(handle), kind
     g._names = Names(range(g.num_nodes) if ids is None else ids)
-    g._number = next(_numbers)
+    g._number, g._partitions = next(_numbers), {}
     _numbered[g._number] = g
     return g
 

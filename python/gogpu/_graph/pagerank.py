@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from gogpu._graph.graph import Graph, checked, flag
+from gogpu._graph.graph import Graph, flag
+from gogpu._graph.partition import Partition, spread
 from gogpu._graph.results import result
 from gogpu._interop import describe, is_array
 from gogpu._memory import asarray
@@ -20,7 +21,7 @@ _UNTIL_SETTLED = -1
 
 
 def pagerank(
-    g: Graph,
+    g: Graph | Partition,
     *,
     damping: float = 0.85,
     iterations: int | None = None,
@@ -30,6 +31,7 @@ def pagerank(
     seeds: Any = None,
     out: Any = None,
     device: Any = None,
+    devices: Any = None,
     stream: Any = None,
 ) -> Any:
     """Each vertex's share of a random walk's time, as float32 that sums to 1.
@@ -41,8 +43,10 @@ def pagerank(
 
     It takes exactly `iterations` steps from 1/n. By default it goes on until a step changes the ranks by less than
     `tol` in all (the L1 norm), or float32 can do no better.
+
+    `devices` shares the work among several, through a `Partition` that the graph keeps. One may also stand in for `g`.
     """
-    checked(_OP, g)
+    g = spread(_OP, g, device, devices)
     settings = (
         number(_OP, "damping", damping),
         _steps(iterations),

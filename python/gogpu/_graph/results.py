@@ -18,6 +18,7 @@ from gogpu._view import HOST, device_name
 if TYPE_CHECKING:
     from gogpu._graph.graph import Graph
     from gogpu._graph.landmarks import Landmarks
+    from gogpu._graph.partition import Partition
 
 # "torch" follows the device of the work, and "host torch" stays on the CPU, as the graph's edges were.
 Kind = Literal["numpy", "torch", "host torch", "array"]
@@ -29,7 +30,9 @@ def kind_of(x: Any) -> Kind:
     return "array" if is_array(x) and not isinstance(x, np.ndarray) else "numpy"
 
 
-def result(g: Graph | Landmarks, shape: Sequence[int], dtype: str, where: Placement, like: Any = None) -> Any:
+def result(
+    g: Graph | Landmarks | Partition, shape: Sequence[int], dtype: str, where: Placement, like: Any = None
+) -> Any:
     """An empty array of the kind of `like` if that is an array, and else of the kind that the graph was built from."""
     if is_array(like):
         return result_like(like, "graph", where, shape, dtype)

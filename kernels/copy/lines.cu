@@ -10,7 +10,7 @@ __device__ void move_line(char* dst, const char* src, long long from, long long 
 }
 
 // A line is `words` words of 2, 4, 8 or 16 bytes. It takes `lanes` threads, a power of two.
-extern "C" __global__ void index_move(char* dst, const char* src, const int* from, const int* to, long long count,
+extern "C" __global__ void copy_lines(char* dst, const char* src, const int* from, const int* to, long long count,
                                       long long words, long long word, long long lanes) {
   const long long i = ((long long)blockIdx.x * blockDim.x + threadIdx.x) >> (__ffs(lanes) - 1);
   if (i >= count) return;

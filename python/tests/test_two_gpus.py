@@ -1,0 +1,47 @@
+"""Two different GPUs: real ones where there are two, and always one GPU that twin_gpu.c shows as two."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from support import run
+
+import gogpu
+
+pytestmark = pytest.mark.gpu
+
+CHECKS = """
+    import pathlib, tempfile, gogpu, numpy as np, test_graph_partition as graphs, test_search_shards as shards
+    devices = ["cuda:1", "cuda:0"]
+    x = np.arange(3_000_001, dtype=np.float32)
+    assert (gogpu.asarray(gogpu.asarray(x, device=0), device=1).numpy() == x).all()
+    shards.test_gives_the_answers_of_one_device(devices, "l2")
+    shards.test_arrays_may_be_on_any_device(devices)
+    shards.test_follows_adds_and_removes_and_stays_even(devices)
+    with tempfile.TemporaryDirectory() as folder:
+        shards.test_lists_are_shared_so_the_file_gives_the_same_answers_anywhere(devices, pathlib.Path(folder))
+    graphs.test_aggregate_is_that_of_one_device_and_of_scipy(devices, "mean", np.float32)
+    graphs.test_pagerank_is_that_of_one_device(devices)
+"""
+
+
+@pytest.mark.parametrize("peers", [True, False])
+def test_one_gpu_as_two(peers, tmp_path):
+    if not shutil.which("cc"):
+        pytest.skip("needs a C compiler")
+    twin = tmp_path / "twin.so"
+    subprocess.run(["cc", "-std=gnu11", "-shared", "-fPIC", Path(__file__).with_name("twin_gpu.c"), "-o", twin, "-ldl"], check=True)
+    counts = f"""
+    import ctypes
+    enabled, copies = (ctypes.c_int.in_dll(ctypes.CDLL({str(twin)!r}), name).value for name in ("twin_peers_enabled", "twin_peer_copies"))
+    assert (enabled, copies > 0) == {(2 * peers, peers)}, (enabled, copies)
+    """
+    run(CHECKS + counts, LD_PRELOAD=twin, TWIN_PEERS=int(peers), GOGPU_EXCHANGE=None)
+
+
+@pytest.mark.parametrize("setting", ["auto", "staged"])
+def test_real_gpus(setting):
+    if len(gogpu.devices()) < 2:
+        pytest.skip("needs two GPUs")
+    run(CHECKS, GOGPU_EXCHANGE=setting)
