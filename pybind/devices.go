@@ -47,9 +47,6 @@ func DeviceModel(index int64) (string, error) {
 	return d.Name(), nil
 }
 
-// SetExchange overrides GOGPU_EXCHANGE, and returns what it was.
-func SetExchange(setting string) string { return dispatch.SetExchange(setting) }
-
 // DeviceStatus reads a GPU's live state.
 func DeviceStatus(uuid string) (monitor.Status, error) { return monitor.Default().Status(uuid) }
 

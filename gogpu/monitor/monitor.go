@@ -86,12 +86,9 @@ var throttles = []struct {
 
 // Status reads the GPU with this UUID. Indices will not do: CUDA_VISIBLE_DEVICES reorders CUDA's, but not NVML's.
 func (m *Monitor) Status(uuid string) (s Status, err error) {
-	if err := m.start(); err != nil {
+	gpu, err := m.find(uuid)
+	if err != nil {
 		return s, err
-	}
-	gpu, ret := m.library.DeviceGetHandleByUUID(uuid)
-	if ret != nvml.SUCCESS {
-		return s, fault.Other.Errorf("NVML does not know %s: %w", uuid, ret)
 	}
 	whole, percent, milli := scaled(1), scaled(100), scaled(1000)
 	rates, ret := gpu.GetUtilizationRates()

@@ -189,7 +189,9 @@ def test_a_missed_target_is_shown_but_does_not_fail(cli, monkeypatch, met, misse
     assert "0 of 1 targets, and 1 of 1 aims" in out
 
 
-@pytest.mark.parametrize("name", [name for name in WORKLOAD if not name.startswith(("launch.kernel", "images"))])
+@pytest.mark.parametrize(
+    "name", [name for name in WORKLOAD if not name.startswith(("launch.kernel", "images", "scaling"))]
+)
 def test_workloads_are_right_on_the_cpu(name):
     row = measure(WORKLOAD[name], Context(True, "cpu"))
     if row.status == "skipped" and row.reason.startswith("torch_geometric"):  # a peer that tests do without
@@ -203,11 +205,11 @@ def test_workloads_are_right_on_the_cpu(name):
 def test_the_image_workloads_notice_a_missing_filter_or_image(device, encode):
     """Their peers need a GPU, or are not among the tests' dependencies."""
     files = photos(3, 96, 128)
-    results = list(images_area._gogpu(Context(True, device), files, 2, encode))
-    images_area._check("gogpu", lambda: results, files, 1)
+    results = list(images_area.ours([device], files, 2, encode))
+    images_area.check("gogpu", lambda: results, files, 1)
     for wrong in (files, results[:2], results[::-1]):
         with pytest.raises(WrongResult):
-            images_area._check("gogpu", wrong.copy, files, 1)
+            images_area.check("gogpu", wrong.copy, files, 1)
 
 
 @pytest.mark.parametrize("name", ["conv2d.float32.3x3.gpu-weights", "conv2d.uint8.3x3.shared"])

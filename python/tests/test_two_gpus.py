@@ -31,10 +31,16 @@ def test_one_gpu_as_two(peers, tmp_path):
     if not shutil.which("cc"):
         pytest.skip("needs a C compiler")
     twin = tmp_path / "twin.so"
-    subprocess.run(["cc", "-std=gnu11", "-shared", "-fPIC", Path(__file__).with_name("twin_gpu.c"), "-o", twin, "-ldl"], check=True)
+    subprocess.run(
+        ["cc", "-std=gnu11", "-shared", "-fPIC", Path(__file__).with_name("twin_gpu.c"), "-o", twin, "-ldl"], check=True
+    )
     counts = f"""
     import ctypes
-    enabled, copies = (ctypes.c_int.in_dll(ctypes.CDLL({str(twin)!r}), name).value for name in ("twin_peers_enabled", "twin_peer_copies"))
+    from gogpu._cli import topology
+    (peer,) = topology.survey()[1]["peers"]
+    assert (peer["device"], peer["peer_access"], peer["route"]) == {("cuda:0", peers, "peer" if peers else "staged")}
+    twin = ctypes.CDLL({str(twin)!r})
+    enabled, copies = (ctypes.c_int.in_dll(twin, name).value for name in ("twin_peers_enabled", "twin_peer_copies"))
     assert (enabled, copies > 0) == {(2 * peers, peers)}, (enabled, copies)
     """
     run(CHECKS + counts, LD_PRELOAD=twin, TWIN_PEERS=int(peers), GOGPU_EXCHANGE=None)

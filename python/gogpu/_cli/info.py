@@ -1,4 +1,4 @@
-"""Show the devices, and which libraries were found or why not."""
+"""Show the devices, how they are connected, and which libraries were found or why not."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import platform
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from gogpu._cli import libraries
+from gogpu._cli import libraries, topology
 from gogpu._cli.output import print_json
 from gogpu._devices import Device, Status, devices
 from gogpu._errors import Error
@@ -46,7 +46,7 @@ def _gpu_tables(gpus: list[Device]) -> Iterator[object]:
 
 def run(args: argparse.Namespace) -> int:
     native, gpus, (default, default_problem) = core.find_libraries(), devices(), _default_device()
-    found = libraries.survey(native)
+    found, wiring = libraries.survey(native), topology.survey()
     if args.json:
         live = [gpu.to_dict() | dict(zip(("status", "status_problem"), _status(gpu), strict=True)) for gpu in gpus]
         print_json(
@@ -59,6 +59,7 @@ def run(args: argparse.Namespace) -> int:
                 "default_device_problem": default_problem,
                 "kernel_cache": native["cache_dir"] or None,
                 "devices": live,
+                "topology": wiring,
                 "libraries": {name.lower(): asdict(each) for name, each in found.items()},
             }
         )
@@ -71,5 +72,6 @@ def run(args: argparse.Namespace) -> int:
         ["kernel cache", native["cache_dir"] or "none"],
     ]
     tables = Table(f"gogpu {VERSION}", basics), Table("Libraries", [[name, str(each)] for name, each in found.items()])
-    print(*(table.text() for table in tables), *_gpu_tables(gpus), sep="\n\n")
+    links = [topology.table(wiring).text()] if wiring else []
+    print(*(table.text() for table in tables), *_gpu_tables(gpus), *links, sep="\n\n")
     return 0

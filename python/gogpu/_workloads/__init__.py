@@ -14,6 +14,7 @@ from gogpu._workloads.areas import (
     launch,
     matmul,
     memory_ops,
+    scaling,
     search,
     search_graph,
     similarity,
@@ -36,6 +37,7 @@ _AREAS = (
     graph_geometry,
     graph_paths,
     images,
+    scaling,
     conv2d_cpu,
 )
 

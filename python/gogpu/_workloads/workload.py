@@ -86,7 +86,8 @@ class Workload:
     @property
     def ratio(self) -> Measure:
         """Which way round the ratio to the peer is shown: the same as its target."""
-        return "time" if self.must is None or self.must.measure == "time" else "speed"
+        goal = self.must or self.aim
+        return "time" if goal is None or goal.measure == "time" else "speed"
 
     def describe(self) -> dict[str, Any]:
         must, aim = (goal and asdict(goal) for goal in (self.must, self.aim))

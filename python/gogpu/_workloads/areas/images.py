@@ -33,12 +33,12 @@ _MOST_RMS_ERROR = 4.0
 Side = Callable[[], Iterable[Any]]
 
 
-def _gogpu(context: Context, files: list[bytes], streams: int, encode: bool) -> Iterator[Any]:
+def ours(devices: list[Any], files: list[bytes], streams: int, encode: bool) -> Iterator[Any]:
     job = images.convolve(
         files,
         _SHARPEN,
         border="zero",
-        devices=[context.device],
+        devices=devices,
         streams=streams,
         pixels=not encode,
         encode=encode,
@@ -116,7 +116,7 @@ def _error(file: bytes, result: Any) -> float:
     return float(np.sqrt(np.square(actual - expected, dtype=np.float32).mean()))
 
 
-def _check(name: str, side: Side, files: list[bytes], every: int) -> None:
+def check(name: str, side: Side, files: list[bytes], every: int) -> None:
     """Against Pillow's decoding, filtered by NumPy."""
     errors, count = [], 0
     with ThreadPoolExecutor(_THREADS) as threads:
@@ -134,22 +134,29 @@ def _kept(result: Any) -> Any:
     return result.copy() if isinstance(result, np.ndarray) else result
 
 
-def _drain(side: Side) -> None:
+def drain(side: Side) -> None:
     deque(side(), maxlen=0)
 
 
-def _pipeline(context: Context, encode: bool) -> Times:
+def photos_for(context: Context) -> list[bytes]:
     context.require_gpu()
     try:
         core.find_nvjpeg()
     except Error as error:
         raise _peers.Unavailable(str(error)) from error
-    count, height, width = (8, 96, 128) if context.quick else (512, 1080, 1920)
-    files = context.shared("photos", partial(photos, count, height, width))
+    return context.shared("photos", partial(photos, *_sizes(context)))
+
+
+def _sizes(context: Context) -> tuple[int, int, int]:
+    return (8, 96, 128) if context.quick else (512, 1080, 1920)
+
+
+def _pipeline(context: Context, encode: bool) -> Times:
+    files, (count, height, width) = photos_for(context), _sizes(context)
     peer = _OPENCV if encode else _TORCHVISION
     sides: dict[str, Side] = {
-        OURS: partial(_gogpu, context, files, 2, encode),
-        _ONE_STREAM: partial(_gogpu, context, files, 1, encode),
+        OURS: partial(ours, [context.device], files, 2, encode),
+        _ONE_STREAM: partial(ours, [context.device], files, 1, encode),
         peer: _opencv(files, encode) if encode else _torchvision(context, files),
     }
     notes = []
@@ -159,10 +166,10 @@ def _pipeline(context: Context, encode: bool) -> Times:
         except _peers.Unavailable as error:
             notes.append(f"{_OPENCV} was not timed: {error}")
     for name, side in sides.items():
-        _check(name, side, files, 1 if name == OURS else 17)
+        check(name, side, files, 1 if name == OURS else 17)
     method = "median wall time of a whole job, from its start to its last result on the host"
     downloaded = None if encode else count * height * width * 3
-    calls = {name: partial(_drain, side) for name, side in sides.items()}
+    calls = {name: partial(drain, side) for name, side in sides.items()}
     times = time_calls(context, calls, peer, 1, method, downloaded)
     each_ms = {OURS: times.ours_ms, peer: times.peer_ms, **times.others_ms}
     rates = ", ".join(f"{name} {count / ms * 1e3:,.0f}" for name, ms in each_ms.items())
