@@ -145,7 +145,7 @@ func (c *crew) aggregate(rows, results []uintptr, dtype tensor.DType, rowBytes i
 		view := func(ptr uintptr) *dispatch.Operand {
 			return &dispatch.Operand{Tensor: tensor.Dense(ptr, h.home, dtype, h.Nodes, rowBytes/dtype.Size()), Producer: h.Stream}
 		}
-		a := &aggregation{g: h.Graph, in: view(rows[i]), out: view(results[i]), ghosts: ghosts[i] - uintptr(h.Nodes*rowBytes)}
+		a := &aggregation{g: h.share.Graph, in: view(rows[i]), out: view(results[i]), ghosts: ghosts[i] - uintptr(h.Nodes*rowBytes)}
 		r := dispatch.Request{Device: h.home, StreamDevice: h.home, Stream: h.Stream, HasStream: true}
 		if err := a.plan(aggregateOp, r, reduce); err != nil {
 			return err

@@ -75,7 +75,7 @@ func (c *crew) newWalker(whole *pageRank) (w *crewWalker, err error) {
 	}
 	for _, h := range c.hands {
 		own := *whole
-		own.Target, own.g, own.out, own.share, own.vertices = h.Target, h.Graph, nil, h.share, whole.g.Nodes
+		own.Target, own.g, own.out, own.share, own.vertices = h.Target, h.share.Graph, nil, h.share, whole.g.Nodes
 		begin := own.onGPU
 		if h.GPU == nil {
 			begin = own.onCPU
