@@ -2,12 +2,16 @@ package recommend
 
 import (
 	"context"
+	"math"
 	"slices"
 	"time"
 
 	"gogpu/gogpu/fault"
 	"gogpu/gogpu/search/pairs"
 )
+
+// leastSpread keeps scores that hardly differ from outweighing diversity.
+const leastSpread = 0.1
 
 // candidate is an item that may be picked.
 type candidate struct {
@@ -25,13 +29,14 @@ type ranker struct {
 	caps   caps
 	stages stageRoom
 
-	cursor   int  // of the next hit
-	complete bool // the hits hold every item that could still qualify
-	pool     []candidate
-	heap     []int32 // of places in the pool
-	picks    []Result
-	picked   []float32 // their vectors, as queries for the scorer
-	rows     []int32
+	cursor    int     // of the next hit
+	complete  bool    // the hits hold every item that could still qualify
+	relevance float32 // the weight of a score against likeness
+	pool      []candidate
+	heap      []int32 // of places in the pool
+	picks     []Result
+	picked    []float32 // their vectors, as queries for the scorer
+	rows      []int32
 }
 
 // Rank finishes a query that has been retrieved. The response holds the error too.
@@ -93,6 +98,7 @@ func (k *ranker) fill() error {
 
 func (k *ranker) score() {
 	k.scoreByStages()
+	least, most := float32(math.MaxFloat32), float32(-math.MaxFloat32)
 	for i := range k.pool {
 		c := &k.pool[i]
 		if k.weights[Popularity] != 0 {
@@ -102,7 +108,15 @@ func (k *ranker) score() {
 			c.Parts[part] = float32(c.Parts[part]*weight) + 0 // never -0
 			c.Score += c.Parts[part]
 		}
-		c.value = (1 - k.diversity) * c.Score
+		least, most = min(least, c.Score), max(most, c.Score)
+	}
+	// A text is about as near to its first candidate as to its last, while items may be very alike or not at all.
+	// Unscaled, a little diversity would push out the best answers.
+	if len(k.picks) == 0 {
+		k.relevance = (1 - k.diversity) / max(most-least, leastSpread)
+	}
+	for i := range k.pool {
+		k.pool[i].value = k.relevance * k.pool[i].Score
 	}
 }
 
@@ -169,7 +183,7 @@ func (k *ranker) compare(c *candidate) {
 	k.rows = append(k.rows[:0], c.Row)
 	unmet := counting[c.compared:min(len(k.picks), int(c.compared)+pairs.MaxQueries)]
 	c.likeness = max(c.likeness, slices.Max(k.scorer.Sums(k.r.vectors.bytes(), k.rows, k.picked, unmet)[:len(unmet)]))
-	c.value, c.compared = (1-k.diversity)*c.Score-k.diversity*c.likeness, c.compared+int32(len(unmet))
+	c.value, c.compared = k.relevance*c.Score-k.diversity*c.likeness, c.compared+int32(len(unmet))
 }
 
 func (k *ranker) take(c *candidate) {

@@ -52,7 +52,7 @@ class Shop:
         scores = weights["semantic"] * cosines + weights["popularity"] * sales / sales.max()
         size = max(k, request.get("candidates") or min(2048, max(50, 4 * k)))
         left, picks, counts = sorted(self.qualifying(**request), key=lambda i: -cosines[i]), [], collections.Counter()
-        margin = np.inf
+        margin, spread = np.inf, None
 
         def admitted(items):
             full = {kind for kind, count in counts.items() if count == max_per_category}
@@ -61,9 +61,10 @@ class Shop:
         while len(picks) < k and (left := admitted(left)):
             pool, left, likeness = left[:size], left[size:], np.zeros(len(self.rows))
             likeness[pool] = (self.vectors[pool] @ self.vectors[picks].T).max(1, initial=0)
+            spread = spread if picks else max(np.ptp(scores[pool]), 0.1)
             margin = min(margin, cosines[pool[-1]] - cosines[left[0]]) if left else margin
             while len(picks) < k and (pool := admitted(pool)):
-                values = (1 - diversity) * scores[pool] - diversity * likeness[pool]
+                values = (1 - diversity) * scores[pool] / spread - diversity * likeness[pool]
                 margin = min(margin, *np.diff(np.sort(values)[-2:]), np.inf)
                 picks.append(pool.pop(int(np.argmax(values))))
                 counts.update(self.rows[picks[-1]]["kinds"])

@@ -32,7 +32,7 @@ def check(shop, rec, **request):
     found = rec.recommend(**request)
     assert len(found) == len(ids)
     assert set(found.ids) <= {shop.ids[row] for row in shop.qualifying(**request)}
-    if margin > 1e-6:  # float32 may decide a closer choice either way
+    if margin > 5e-6:  # float32 may decide a closer choice either way
         assert found.ids == ids
         np.testing.assert_allclose([item.score for item in found], scores, atol=1e-5)
     return found
