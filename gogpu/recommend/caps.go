@@ -51,15 +51,33 @@ func (c *caps) admits(row int32) bool { return c.most == 0 || c.admitsSet(c.setO
 // binding reports whether caps may now refuse an item.
 func (c *caps) binding() bool { return c.refused || c.plan != nil }
 
-// openSets is nil if all are open.
-func (c *caps) openSets() (open []bool) {
+// openRows lists those of some rows that are admitted, in `room`. With nil, it tries all `count`.
+func (c *caps) openRows(room, rows []int32, count int) []int32 {
+	var open []uint8 // a number, so that the loop has no branch to mispredict
 	if c.binding() {
-		open = make([]bool, len(c.sets))
+		open = make([]uint8, len(c.sets))
 		for set := range open {
-			open[set] = c.admitsSet(int32(set))
+			if c.admitsSet(int32(set)) {
+				open[set] = 1
+			}
 		}
 	}
-	return open
+	if rows != nil {
+		count = len(rows)
+	}
+	room, kept := resized(room, count), 0
+	for i := range count {
+		row := int32(i)
+		if rows != nil {
+			row = rows[i]
+		}
+		if room[kept] = row; open == nil {
+			kept++
+		} else {
+			kept += int(open[c.setOf[row]])
+		}
+	}
+	return room[:kept]
 }
 
 func (c *caps) take(row int32) {
@@ -68,9 +86,7 @@ func (c *caps) take(row int32) {
 	}
 	set := c.setOf[row]
 	if c.plan != nil {
-		i := c.without(set)
-		c.plan.reserve(c, c.plan.sets[i], -1)
-		c.plan.sets = slices.Delete(c.plan.sets, i, i+1)
+		c.plan.reserve(c, c.plan.sets[c.without(set)], -1)
 	}
 	c.add(set, 1)
 	c.touched = append(c.touched, c.sets[set]...)
@@ -79,11 +95,18 @@ func (c *caps) take(row int32) {
 
 // plan holds room in the categories for the places that are still to fill.
 type plan struct {
-	sets     []int32
-	reserved []int32 // for each path
+	sets     []int32         // that have a place, each once
+	places   map[int32]int32 // for each set
+	reserved []int32         // for each path
 }
 
 func (p *plan) reserve(c *caps, set, count int32) {
+	if p.places[set] == 0 {
+		p.sets = append(p.sets, set)
+	}
+	if p.places[set] += count; p.places[set] == 0 {
+		p.sets = slices.DeleteFunc(p.sets, func(other int32) bool { return other == set })
+	}
 	for _, path := range c.sets[set] {
 		p.reserved[path] += count
 	}
@@ -123,7 +146,7 @@ func (k *ranker) fillByPlan() error {
 	if err != nil || p.best == nil {
 		return err
 	}
-	c.plan = &plan{sets: p.best, reserved: make([]int32, len(c.paths))}
+	c.plan = &plan{places: map[int32]int32{}, reserved: make([]int32, len(c.paths))}
 	for _, set := range p.best {
 		c.plan.reserve(c, set, 1)
 	}

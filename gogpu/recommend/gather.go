@@ -67,21 +67,20 @@ func (k *ranker) searchAgain() (err error) {
 	return k.r.slowly(k.ctx, work)
 }
 
-// searchAmong leaves the taken rows out, by searching deeper if that will do, and otherwise by listing the others.
-func (k *ranker) searchAmong(rows, taken []int32, depth int) (err error) {
+// searchAmong leaves the taken rows out by searching deeper, unless they are so many that it must list the others.
+func (k *ranker) searchAmong(rows, taken []int32, depth int) error {
 	free := func(row int32) bool {
 		_, found := slices.BinarySearch(taken, row)
 		return !found
 	}
-	if k.caps.binding() || depth+len(taken) > search.MaxK && k.cap == 0 || 2*len(taken) > search.MaxK {
-		open := k.caps.openSets()
-		keep := func(row int32) bool { return (open == nil || open[k.r.categories.setOf[row]]) && free(row) }
-		if rows != nil {
-			rows = slices.DeleteFunc(slices.Clone(rows), not(keep))
-		} else if rows, err = k.r.scan(k.ctx, keep); err != nil {
-			return err
+	if many := 2*len(taken) > search.MaxK; many || k.caps.binding() {
+		room := searchRooms.Get().(*searchRoom) //nolint:errcheck // it holds nothing else
+		defer searchRooms.Put(room)
+		room.rows = k.caps.openRows(room.rows, rows, k.r.Len())
+		if rows = room.rows; many {
+			rows, taken = slices.DeleteFunc(rows, not(free)), nil
 		}
-		if taken = nil; len(rows) == 0 {
+		if len(rows) == 0 {
 			k.hits, k.complete = nil, true
 			return nil
 		}

@@ -130,7 +130,7 @@ func (k *ranker) pick() error {
 	for i := len(k.heap)/2 - 1; i >= 0; i-- {
 		k.sink(i)
 	}
-	for step := 1; len(k.heap) > 0 && len(k.picks) < k.k; step++ {
+	for step := 0; len(k.heap) > 0 && len(k.picks) < k.k; step++ {
 		if step%1024 == 0 && k.ctx.Err() != nil {
 			return k.ctx.Err()
 		}

@@ -92,6 +92,7 @@ func (r *Recommender) encode(ctx context.Context, queries []*Query) {
 type searchRoom struct {
 	vectors, scores []float32
 	ids             []int64
+	rows            []int32
 }
 
 var searchRooms = sync.Pool{New: func() any { return &searchRoom{} }}

@@ -23,7 +23,7 @@ PROPERTY = settings(deadline=None, derandomize=True, database=None, suppress_hea
 @functools.cache
 def stocked(device, count=700, dim=13, **options):
     shop = Shop(count, dim)
-    return shop, shop.build(device=device, **options)
+    return shop, shop.build(device=device, neighbors=0, **options)
 
 
 def check(shop, rec, **request):
@@ -131,7 +131,7 @@ def test_a_near_item_in_every_category_gives_way(device):
 @pytest.mark.parametrize("kind", ["flat", "ivf_flat"])
 def test_other_indexes_find_near_items_and_rare_ones(device, kind, dtype):
     shop = stocked(device, 12_000, 96)[0]
-    rec = shop.build(device=device, kind=kind, dtype=dtype)
+    rec = shop.build(device=device, kind=kind, dtype=dtype, neighbors=0)
     assert (rec.info.kind, rec.info.dtype, rec.info.device) == (kind, dtype, label(device))
     assert rec.recommend(shop.vectors[77], weights=ONLY_SEMANTIC)[0].id == shop.ids[77]
     for where in ({"price": 7}, {"kinds": "Garden", "new": True}):
