@@ -83,6 +83,22 @@ func DefaultDevice() (int, error) {
 	return 0, err
 }
 
+// OrEvery replaces an empty list with every GPU, or with the default device if there is none or GOGPU_DEVICE names one.
+func OrEvery(devices []int) ([]int, error) {
+	if len(devices) > 0 {
+		return devices, nil
+	}
+	first, err := DefaultDevice()
+	if err != nil || first == tensor.Host || setting() != "" {
+		return []int{first}, err
+	}
+	gpus, err := cuda.Devices()
+	for index := range gpus {
+		devices = append(devices, index)
+	}
+	return devices, err
+}
+
 // Open returns a device by its index, which may be Auto.
 func Open(index int) (d device.Device, err error) {
 	if index == Auto {

@@ -2,13 +2,11 @@ package images
 
 import (
 	"cmp"
-	"os"
 
 	"golang.org/x/sys/unix"
 
 	"gogpu/gogpu/device"
 	"gogpu/gogpu/device/cpu"
-	"gogpu/gogpu/device/cuda"
 	"gogpu/gogpu/dispatch"
 	"gogpu/gogpu/fault"
 	"gogpu/gogpu/images/codec"
@@ -74,17 +72,8 @@ func (o *Options) check() error {
 func (o *Options) encodes() bool { return o.Encoded || o.Sink != nil }
 
 func openDevices(indexes []int) (devices []device.Device, err error) {
-	if len(indexes) == 0 {
-		first, err := dispatch.DefaultDevice()
-		if err != nil {
-			return nil, err
-		}
-		if indexes = []int{first}; first != tensor.Host && os.Getenv("GOGPU_DEVICE") == "" {
-			gpus, _ := cuda.Devices()
-			for i := 1; i < len(gpus); i++ {
-				indexes = append(indexes, i)
-			}
-		}
+	if indexes, err = dispatch.OrEvery(indexes); err != nil {
+		return nil, err
 	}
 	return dispatch.OpenAll(op, indexes)
 }

@@ -21,6 +21,18 @@ var L = sync.OnceValue(func() *zap.Logger {
 	if err != nil {
 		level = zapcore.InfoLevel // "1", "on" and the like
 	}
+	return at(level)
+})
+
+// Warnings is L for a server, whose faults must not pass unseen. It writes them when GOGPU_LOG is not set at all.
+func Warnings() *zap.Logger {
+	if os.Getenv("GOGPU_LOG") == "" {
+		return at(zapcore.WarnLevel)
+	}
+	return L()
+}
+
+func at(level zapcore.Level) *zap.Logger {
 	encoder := zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig())
 	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), level)).Named("gogpu")
-})
+}

@@ -55,11 +55,16 @@ const requestKeys = "text, vector, liked, user, exclude, fields, k, where, max_p
 // ParseRequest reads a request's JSON. Prepare checks its values.
 func ParseRequest(data []byte) (*Request, error) {
 	request := &Request{}
-	err := Decode(data, request)
+	return request, DecodeRequest(data, request)
+}
+
+// DecodeRequest is Decode for a Request, or a struct that embeds one.
+func DecodeRequest(data []byte, into any) error {
+	err := Decode(data, into)
 	if err != nil && strings.HasPrefix(err.Error(), "unknown field") {
 		err = fault.Value.Errorf("%w: expected %s", err, requestKeys)
 	}
-	return request, err
+	return err
 }
 
 // Decode reads one JSON object into a struct, and refuses unknown keys. Its errors are for users.

@@ -68,6 +68,9 @@ def test_commands_run_in_order(page, cli, monkeypatch):
         Image.effect_noise((64, 48), 40).convert("RGB").save(name)
     Path("my_suite.py").write_text("".join(text for text in examples(page) if "def bench_" in text), encoding="utf-8")
     for words in commands(page, "gogpu"):
+        if words[0] == "serve":  # it would run for ever, and test_serve.py runs it
+            _parser().parse_args(words)
+            continue
         status, out, err = cli(*words)
         assert status in statuses(words), (words, out, err)
 

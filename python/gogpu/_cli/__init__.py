@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from gogpu._cli import bench, convolve, demo, index, info, recommend
+from gogpu._cli import bench, convolve, demo, index, info, recommend, serve
 from gogpu._cli.output import CommandError, one_line
 from gogpu._errors import Error
 from gogpu._version import VERSION
@@ -21,6 +21,7 @@ _COMMANDS = {
     "convolve": convolve,
     "index": index,
     "recommend": recommend,
+    "serve": serve,
 }
 
 # What a shell reports for a process that SIGINT or SIGPIPE ended.

@@ -17,6 +17,7 @@ from gogpu._workloads.areas import (
     scaling,
     search,
     search_graph,
+    serve,
     similarity,
     upload,
 )
@@ -38,6 +39,7 @@ _AREAS = (
     graph_paths,
     images,
     scaling,
+    serve,
     conv2d_cpu,
 )
 

@@ -86,6 +86,13 @@ def _wall_timing(times: list[float], device: int) -> Timing:
     )
 
 
+def wall_timing_on(context: Context, times: list[float]) -> Timing:
+    """For times that depend on the CPU as much as on the GPU."""
+    device = device_index(context.device)
+    timing = replace(_wall_timing(times, device), interference=[] if device == HOST else core.interference(device))
+    return replace(timing, model=f"{timing.model} and {core.device_model(HOST)}")
+
+
 def time_calls(context: Context, sides: Sides, peer: str, calls: int, method: str, size: int | None = None) -> Times:
     """The time until each side's call returns, in back-to-back batches that start with the GPU idle."""
     samples: dict[str, list[float]] = {name: [] for name in sides}
@@ -96,10 +103,4 @@ def time_calls(context: Context, sides: Sides, peer: str, calls: int, method: st
         for name in order.sample(list(sides), len(sides)):
             samples[name].append(_batch_ms(context, sides[name], calls))
     context.synchronize()
-    device = device_index(context.device)
-    timing = replace(
-        _wall_timing(samples[OURS], device), interference=[] if device == HOST else core.interference(device)
-    )
-    # Such a time depends on the CPU as much as on the GPU.
-    timing = replace(timing, model=f"{timing.model} and {core.device_model(HOST)}")
-    return _times(samples, timing, peer, method, size, [])
+    return _times(samples, wall_timing_on(context, samples[OURS]), peer, method, size, [])

@@ -1,0 +1,1 @@
+"""The recommender behind HTTP: our own server, and TorchServe."""
