@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from PIL import Image
+from text_models import real_model
 
 import gogpu
 from gogpu._cli import _parser
@@ -15,6 +16,12 @@ from gogpu._cli import _parser
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 needs_sources = pytest.mark.skipif(not (ROOT / "Makefile").exists(), reason="needs the sources")
+
+
+@pytest.fixture(autouse=True)
+def _models_by_name(monkeypatch):
+    """A page that needs a public model skips where there is none."""
+    monkeypatch.setattr("gogpu._encoder.hub._fetch", lambda name, _: real_model(name))
 
 
 def read(path):

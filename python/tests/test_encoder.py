@@ -1,5 +1,6 @@
 """gogpu.Encoder, as its callers see it."""
 
+import contextlib
 import pickle
 import shutil
 import sys
@@ -67,6 +68,13 @@ def test_surrogates_and_nuls():
     encoder = gogpu.Encoder(tiny_model(), devices="cpu")
     assert encoder.tokenize(["a\ud800b", "a\0b", "a \ud83d\ude00"]) == encoder.tokenize(["ab", "ab", "a 😀"])
     assert encoder.tokenize("b", prompt="a\udc00") == encoder.tokenize("ab")
+
+
+def test_only_the_first_mebibyte_is_read():
+    encoder = gogpu.Encoder(tiny_model(), devices="cpu")
+    assert encoder.tokenize([blank + "a b" for blank in (" " * (2**20 - 2), "\xa0" * (2**19 - 1))]) == encoder.tokenize(
+        ["a"] * 2
+    )
 
 
 def test_results_on_the_device(encoder, device):
@@ -164,12 +172,16 @@ def test_a_pickle_of_version_1(monkeypatch, tmp_path):
     assert pickle.loads(f"cgogpu\nEncoder\n)\x81{state}b.".encode("latin-1")).max_tokens == 9
 
 
-def test_progress(capsys):
+def test_progress(capsys, monkeypatch):
     encoder = gogpu.Encoder(tiny_model(), devices="cpu")
     encoder.encode(SENTENCES)
     assert capsys.readouterr() == ("", "")
     encoder.encode(SENTENCES, progress=True)
-    assert f"{len(SENTENCES)}/{len(SENTENCES)}" in capsys.readouterr().err
+    assert f"/{len(SENTENCES)} " in capsys.readouterr().err
+    readers = []
+    monkeypatch.setattr("gogpu._encoder.encoder.watching", lambda read, _: contextlib.nullcontext(readers.append(read)))
+    encoder.encode(many("cpu"))
+    assert readers[0]() == ("encoding", 3000, 3000)
 
 
 def test_ctrl_c_and_no_torch(device):

@@ -30,8 +30,9 @@ class Hub(BaseHTTPRequestHandler):
         elif parts[2] == "tree":
             tree = [{"type": "file", "path": path, "size": len(files[path]), "oid": tags[path]} for path in files]
             body = json.dumps(tree).encode()
+        elif (path := "/".join(parts[4:])) not in files:
+            status, headers["X-Error-Code"] = 404, "EntryNotFound"
         else:
-            path = "/".join(parts[4:])
             body, headers["ETag"] = files[path], f'"{tags[path]}"'
             self.server.fetched.add(f"{parts[1]}/{path}")
         self.send_response(status)
@@ -75,19 +76,19 @@ def test_only_what_is_needed_is_fetched_and_then_kept(hub, tmp_path):
         **NO_GPU,
     }
     script = f"""
-        import pickle, pytest, gogpu
+        import os, pickle, pytest, gogpu
         encoder = gogpu.Encoder("sentence-transformers/tiny")
         assert (encoder.model, encoder.revision) == ("sentence-transformers/tiny", {COMMIT!r})
         for other in (gogpu.Encoder({str(tiny_model())!r}), gogpu.Encoder("tiny"), pickle.loads(pickle.dumps(encoder))):
             assert (other.encode("toys") == encoder.encode("toys")).all()
         with pytest.raises(ValueError, match='"sentence-transformers/mpnet": the architecture "mpnet"'):
             gogpu.Encoder("sentence-transformers/mpnet")
-        with pytest.raises(ValueError, match="are a pickle"):
+        with pytest.raises(Exception, match="could not be fetched" if os.getenv("HF_HUB_OFFLINE") else "are a pickle"):
             gogpu.Encoder("sentence-transformers/pickled")
         with pytest.raises(gogpu.Error, match="some/other is not a folder, and could not be fetched"):
             gogpu.Encoder("some/other")
         """
-    run(script, HF_HUB_OFFLINE=None, **settings)
+    assert "Fetching" not in run(script, HF_HUB_OFFLINE=None, **settings).stderr
     needed = {str(file.relative_to(tiny_model())) for file in tiny_model().rglob("*.json")}
     assert hub.fetched == {f"{name}/{file}" for name in ("tiny", "mpnet", "pickled") for file in needed} | {
         "tiny/model.safetensors"

@@ -143,9 +143,11 @@ def test_a_long_text_is_cut_where_the_whole_would_be(name, tmp_path):
     assert_same_ids(trained(*PIPELINES[name]), tmp_path, [start + prose for start in starts] + edges, max_tokens=16)
 
 
-@pytest.mark.parametrize("name", [MINILM, "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"])
+@pytest.mark.parametrize(
+    "name", [MINILM, "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", "roberta-base"]
+)
 def test_real_tokenizers(name, tmp_path):
-    tokenizer = (real_model(name) / "tokenizer.json").read_text(encoding="utf-8")
+    tokenizer = (real_model(name, only="tokenizer.json") / "tokenizer.json").read_text(encoding="utf-8")
     texts = [*mixed(1000), *every_character()[:1000], *(unicodedata.normalize("NFD", text) for text in PROSE)]
     assert_same_ids(tokenizer, tmp_path, [*texts, PROSE[2].replace(" ", "") * 1000], max_tokens=128)
 

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import gogpu
-from gogpu._encoder import hub
+from gogpu._encoder.hub import _fetch
 from gogpu._workloads.models import write_model
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -35,19 +35,23 @@ def tiny_model(shape="tiny", seed=0, **sizes):
     return write_model(folder, shape, seed, **sizes)
 
 
-def real_model(name=MINILM):
-    """The folder of a public model: under GOGPU_TEST_MODELS if that is set, and else from the hub. Skips without it."""
+def real_model(name=MINILM, only=None):
+    """The folder of a public model: under GOGPU_TEST_MODELS if that is set, and else from the hub. Skips without it.
+
+    `only` names the one file that is needed.
+    """
     if "GOGPU_TEST_MODELS" in os.environ:
         folder = Path(os.environ["GOGPU_TEST_MODELS"], name.split("/")[-1])
         return folder if folder.is_dir() else pytest.skip(f"needs {folder.name}/ under GOGPU_TEST_MODELS")
-    return _from_hub(name) or pytest.skip(f"needs {name}, from the hub or under GOGPU_TEST_MODELS")
+    return _from_hub(name, only) or pytest.skip(f"needs {name}, from the hub or under GOGPU_TEST_MODELS")
 
 
 @functools.cache
-def _from_hub(name):
+def _from_hub(name, only):
+    download = pytest.importorskip("huggingface_hub").hf_hub_download
     try:
-        return hub.resolve(name)
-    except (ImportError, gogpu.Error):
+        return Path(download(name, only)).parent if only else _fetch(name, None)
+    except (OSError, gogpu.Error):
         return None
 
 

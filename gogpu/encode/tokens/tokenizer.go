@@ -7,6 +7,9 @@ import (
 	"unicode/utf8"
 )
 
+// maxBytes is the most that is read of a text. It bounds the cost of one that is nearly all blanks, or one endless word.
+const maxBytes = 1 << 20
+
 // Tokenizer is safe for concurrent use.
 type Tokenizer struct {
 	raw, normalized added
@@ -52,6 +55,7 @@ func (t *Tokenizer) Append(ids []int32, prompt, text string, most int) []int32 {
 	if w == nil {
 		w = &work{}
 	}
+	text = head(text, maxBytes)
 	room := max(most-len(t.before)-len(t.after), 0)
 	// Longer and longer starts of the text are tried, until one settles the ids.
 	for size := 8 * (room + t.spare); ; size *= 4 {
@@ -69,7 +73,7 @@ func (t *Tokenizer) Append(ids []int32, prompt, text string, most int) []int32 {
 		}
 	}
 	ids = append(append(append(ids, t.before...), w.ids[:min(room, len(w.ids))]...), t.after...)
-	if cap(w.input) <= 1<<20 {
+	if cap(w.input) <= maxBytes/8 {
 		t.pool.Put(w)
 	}
 	return ids

@@ -76,7 +76,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         _discard_output()
         return _PIPE_CLOSED
-    except (CommandError, Error, OSError, ValueError, RuntimeError, MemoryError) as error:
+    except (CommandError, Error, ImportError, OSError, ValueError, RuntimeError, MemoryError) as error:
         print(f"gogpu: {one_line(str(error)) or type(error).__name__}", file=sys.stderr)
         _discard_output()
         return 1

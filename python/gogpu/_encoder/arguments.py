@@ -12,6 +12,7 @@ from gogpu._interop import is_array
 from gogpu._memory import asarray
 
 _ROLES = [None, "query", "document"]
+_MAX_LENGTH = 1 << 20  # Go reads no more bytes of a text, so the rest is not worth copying
 
 
 def as_texts(op: str, texts: Any) -> list[str]:
@@ -28,6 +29,8 @@ def as_texts(op: str, texts: Any) -> list[str]:
         if not isinstance(text, str):
             got = repr(text) if text is None or isinstance(text, float) else type(text).__name__
             raise TypeError(f"{op}: expected strings, but text {i} is {got}")
+        if len(text) > _MAX_LENGTH:
+            text = clean[i] = text[:_MAX_LENGTH]
         if not text.isascii():
             try:
                 text.encode()

@@ -51,10 +51,11 @@ class Encoder:
         self._folder = hub.resolve(model, revision)
         named = hub.is_name(model)
         self._model = os.fspath(model if named else self._folder)
+        self._revision = self._folder.name if named else None
         self._options = {
             "dtype": dtype,
             "devices": [device_name(index) for index in indices] or None,
-            "revision": self._folder.name if named else None,
+            "revision": self._revision,
             "max_tokens": limit or None,
         }
         self._handle = core.encoder_open(to_hex(op, self._folder), to_hex(op, model), dtype or "", limit, indices)
@@ -68,7 +69,7 @@ class Encoder:
     @property
     def revision(self) -> str | None:
         """Its commit on the hub."""
-        return self._options["revision"]
+        return self._revision
 
     @property
     def folder(self) -> Path:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import os
 import re
 from pathlib import Path
@@ -52,25 +51,37 @@ def resolve(model: Any, revision: str | None = None) -> Path:
 
 def _fetch(name: str, revision: str | None) -> Path:
     try:
-        from huggingface_hub import snapshot_download
+        from huggingface_hub import hf_hub_download, snapshot_download
+        from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
     except ImportError:
         raise ImportError(
             f"Encoder: {name} is not a folder, and models on the hub need the extra `hub`: pip install huggingface_hub"
         ) from None
+    from tqdm.auto import tqdm
 
-    def download(repositories: list[str], revision: str | None, patterns: list[str]) -> tuple[str, Path]:
-        for repository in repositories:
-            try:
-                return repository, Path(snapshot_download(repository, revision=revision, allow_patterns=patterns))
-            except Exception as error:  # their base class differs between versions
-                failure = error
-        cause = " ".join(str(failure).split())
-        raise Error(f"Encoder: {name} is not a folder, and could not be fetched from the hub: {cause}") from failure
+    class Silent(tqdm):  # type: ignore[type-arg]
+        def __init__(self, *args: Any, **options: Any) -> None:
+            options["disable"] = True
+            super().__init__(*args, **options)
 
-    repository, folder = download(
-        [name] if "/" in name else [f"sentence-transformers/{name}", name], revision, _SETTINGS
-    )
-    weights = core.encoder_weight_files(to_hex("Encoder", folder), to_hex("Encoder", name))  # refuses what cannot run
-    if not all((folder / file).exists() for file in weights):
-        download([repository], folder.name, [glob.escape(file) for file in weights])
+    # The base class of the hub's errors differs between its versions.
+    for repository in [name] if "/" in name else [f"sentence-transformers/{name}", name]:
+        try:
+            folder = Path(snapshot_download(repository, revision=revision, allow_patterns=_SETTINGS, tqdm_class=Silent))
+            break
+        except Exception as error:
+            if repository == name:
+                raise _unfetched(name, error) from error
+    # A model that cannot run is refused here, before its weights are fetched.
+    for file in core.encoder_weight_files(to_hex("Encoder", folder), to_hex("Encoder", name)):
+        try:
+            hf_hub_download(repository, file, revision=folder.name)
+        except Exception as error:
+            if isinstance(error, LocalEntryNotFoundError) or not isinstance(error, EntryNotFoundError):
+                raise _unfetched(name, error) from error  # for a file that the hub lacks, opening has the advice
     return folder
+
+
+def _unfetched(name: str, error: Exception) -> Error:
+    cause = " ".join(str(error).split())
+    return Error(f"Encoder: {name} is not a folder, and could not be fetched from the hub: {cause}")
