@@ -26,10 +26,15 @@ func indexAnd(h Handle, op string, params ...named) (*search.Index, []dispatch.O
 	return x, o, err
 }
 
-// indexOptions reads search.Options from JSON.
-func indexOptions(text string) (o search.Options, err error) {
-	err = json.Unmarshal([]byte(text), &o)
-	return o, err
+// indexOptions reads search.Options from JSON, where the folder's name is hexadecimal.
+func indexOptions(text string) (search.Options, error) {
+	var given struct {
+		search.Options
+		Name string `json:"folder"`
+	}
+	err := json.Unmarshal([]byte(text), &given)
+	given.Folder = unhex(given.Name)
+	return given.Options, err
 }
 
 func deviceList(devices []int64) (list []int) {
@@ -112,7 +117,7 @@ func IndexSetCandidates(h Handle, candidates int64) error {
 
 // IndexState is a search.Info.
 type IndexState struct {
-	Kind, Metric, Dtype                 string
+	Kind, Metric, Dtype, Rescore        string
 	Dim, Lists, Probes, Size, Bytes     int64
 	Candidates, CodeBytes, Degree, Bits int64
 	Devices                             []int
@@ -126,5 +131,5 @@ func IndexInfo(h Handle) (IndexState, error) {
 		return IndexState{}, err
 	}
 	i := x.Info()
-	return IndexState{i.Kind, i.Metric, i.DType, i.Dim, i.Lists, i.Probes, i.Size, i.Bytes, i.Candidates, i.CodeBytes, i.Degree, i.Bits, i.Devices, i.ShardSizes}, nil
+	return IndexState{i.Kind, i.Metric, i.DType, i.Rescore, i.Dim, i.Lists, i.Probes, i.Size, i.Bytes, i.Candidates, i.CodeBytes, i.Degree, i.Bits, i.Devices, i.ShardSizes}, nil
 }

@@ -105,10 +105,16 @@ func (t *task) gather(rows block, slots []int32, use func(first int64, chunk ten
 // hostRoom returns host memory for a chunk of up to `count` vectors, and the number that fit.
 func (t *task) hostRoom(count int64) (room uintptr, rows int64, err error) {
 	rows = min(count, t.rowsIn(chunkBytes/2))
-	buffer, err := cpu.Get().Memory().Alloc(rows*t.pitch, t.Stream)
+	room, err = t.hostBytes(rows * t.pitch)
+	return room, rows, err
+}
+
+// hostBytes returns host memory with unknown contents. It is the last block that the task owns, and counts as no bytes.
+func (t *task) hostBytes(bytes int64) (uintptr, error) {
+	buffer, err := cpu.Get().Memory().Alloc(bytes, t.Stream)
 	if err != nil {
-		return 0, 0, err
+		return 0, fault.KindOf(err).Errorf("%s: %w", t.Op, err)
 	}
-	t.owned = append(t.owned, block{buffer: buffer})
-	return buffer.Ptr(), rows, nil
+	t.owned = append(t.owned, block{buffer: buffer, values: buffer.Ptr()})
+	return buffer.Ptr(), nil
 }

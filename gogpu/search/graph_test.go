@@ -24,24 +24,10 @@ func TestAGraphsWriteThatFailsAnywhereLeavesNoTrace(t *testing.T) {
 		testkit.Must(t, err)
 		defer x.Close()
 		add := func(count int64) func(context.Context) error {
-			values := make([]float64, count*2)
-			for i := range values {
-				values[i] = random.NormFloat64()
-			}
-			vectors := &dispatch.Operand{Tensor: *testkit.Tensor(t, tensor.Float32, values, count, 2)}
+			vectors := normalRows(t, random, count, 2)
 			return func(ctx context.Context) error { return x.Add(ctx, dispatch.Anywhere, vectors, nil) }
 		}
-		remove := func(first, end int64) func(context.Context) error {
-			ids := &dispatch.Operand{Tensor: *testkit.Tensor(t, tensor.Float64, make([]float64, end-first), end-first)}
-			ids.DType = tensor.Int64
-			for i := range end - first {
-				tensor.Slice[int64](ids.Ptr, ids.Len())[i] = first + i
-			}
-			return func(ctx context.Context) error {
-				_, err := x.Remove(ctx, dispatch.Anywhere, ids)
-				return err
-			}
-		}
+		remove := func(first, end int64) func(context.Context) error { return removal(t, x, first, end) }
 		train := func(ctx context.Context) error { return x.Train(ctx, dispatch.Anywhere, nil) }
 		// These build it, leave nodes waiting, link those and mend, and build it again for an add and for a removal.
 		for _, write := range []func(context.Context) error{add(100), train, add(5), remove(0, 9), add(60), remove(9, 120)} {

@@ -86,15 +86,29 @@ func failEverywhere(t *testing.T, x *Index, interrupts bool, write func(context.
 	}
 }
 
+// removal drops a range of ids.
+func removal(t *testing.T, x *Index, first, end int64) func(context.Context) error {
+	ids := &dispatch.Operand{Tensor: *testkit.Tensor(t, tensor.Float64, make([]float64, end-first), end-first)}
+	ids.DType = tensor.Int64
+	for i := range end - first {
+		tensor.Slice[int64](ids.Ptr, ids.Len())[i] = first + i
+	}
+	return func(ctx context.Context) error {
+		_, err := x.Remove(ctx, dispatch.Anywhere, ids)
+		return err
+	}
+}
+
+func normalRows(t *testing.T, random *rand.Rand, count, dim int64) *dispatch.Operand {
+	values := make([]float64, count*dim)
+	for i := range values {
+		values[i] = random.NormFloat64()
+	}
+	return &dispatch.Operand{Tensor: *testkit.Tensor(t, tensor.Float32, values, count, dim)}
+}
+
 func TestAWriteThatFailsAnywhereLeavesNoTrace(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	draw := func(count int64) *dispatch.Operand {
-		values := make([]float64, count*5)
-		for i := range values {
-			values[i] = random.NormFloat64()
-		}
-		return &dispatch.Operand{Tensor: *testkit.Tensor(t, tensor.Float32, values, count, 5)}
-	}
 	for _, c := range []struct {
 		interrupts bool
 		shards     int
@@ -104,7 +118,7 @@ func TestAWriteThatFailsAnywhereLeavesNoTrace(t *testing.T) {
 		defer x.Close()
 		// These sizes take it through growth, training, new layouts, lists that move, and training again.
 		for _, count := range []int64{10, 2, 1, 90, 5, 1, 20, 10, 10, 100} {
-			vectors := draw(count)
+			vectors := normalRows(t, random, count, 5)
 			failEverywhere(t, x, c.interrupts, func(ctx context.Context) error { return x.Add(ctx, dispatch.Anywhere, vectors, nil) })
 		}
 		failEverywhere(t, x, c.interrupts, func(ctx context.Context) error { return x.Train(ctx, dispatch.Anywhere, nil) })

@@ -43,6 +43,7 @@ type kind interface {
 var makers = map[string]func(*Index) kind{
 	Flat:    func(x *Index) kind { return stored{x} },
 	IVFFlat: func(x *Index) kind { return stored{x} },
+	IVFPQ:   newCompressed,
 	Graph:   newGraphed,
 }
 

@@ -142,10 +142,14 @@ func readStoredIDs(op string, h header, sections io.Reader) ([]int64, error) {
 	if err := readFull(op, sections, cuda.BytesOf(ids)); err != nil {
 		return nil, err
 	}
-	if _, twice := repeated(ids); twice || slices.ContainsFunc(ids, func(id int64) bool { return id < 0 || id >= h.NextID }) {
-		return nil, fault.Value.Errorf("%s is damaged: its ids are repeated or out of range", op)
+	return ids, checkSaved(op, ids, h.NextID)
+}
+
+func checkSaved(op string, ids []int64, nextID int64) error {
+	if _, twice := repeated(ids); twice || slices.ContainsFunc(ids, func(id int64) bool { return id < 0 || id >= nextID }) {
+		return fault.Value.Errorf("%s is damaged: its ids are repeated or out of range", op)
 	}
-	return ids, nil
+	return nil
 }
 
 // restore trusts nothing: a checksum finds accidents, but anyone can write a right one.

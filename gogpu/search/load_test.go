@@ -106,8 +106,8 @@ func TestForgedFilesAreRefusedOrWork(t *testing.T) {
 		parts := rapid.SampledFrom(all).Draw(t, "file")
 		header, sections := bytes.Clone(parts[0]), bytes.Clone(parts[1])
 		if rapid.Bool().Draw(t, "a new field") { // the last of two with one name wins
-			name := rapid.SampledFrom([]string{"dim", "lists", "probes", "size", "next_id", "centroids", "train_after", "kind", "dtype", "degree", "bits", "candidates"})
-			value := rapid.SampledFrom([]string{"0", "1", "-1", "2", "7", "65536", "2000000000", "9223372036854775807", `"flat"`, `"bfloat16"`, `"x"`})
+			name := rapid.SampledFrom([]string{"dim", "lists", "probes", "size", "next_id", "centroids", "train_after", "kind", "dtype", "code_bytes", "rescore", "degree", "bits", "candidates"})
+			value := rapid.SampledFrom([]string{"0", "1", "-1", "2", "7", "65536", "2000000000", "9223372036854775807", `"flat"`, `"bfloat16"`, `"none"`, `"host"`, `"x"`})
 			header = append(header[:len(header)-1], `,"`+name.Draw(t, "name")+`":`+value.Draw(t, "value")+"}"...)
 		}
 		for range rapid.IntRange(0, 3).Draw(t, "changes") {
@@ -122,7 +122,7 @@ func TestHeadersAreRefusedByName(t *testing.T) {
 	for header, words := range map[string]string{
 		`{"kind":"flat","metric":"l2","dtype":"float32","dim":65536,"size":2000000000}`: "is truncated",
 		`{"kind":"flat","metric":"l2","dtype":"float32","dim":4,"size":-1}`:             "impossible sizes",
-		`{"kind":"ivf_pq","metric":"l2","dtype":"float32","dim":4,"codes":96}`:          `has no "ivf_pq" index`,
+		`{"kind":"later","metric":"l2","dtype":"float32","dim":4,"codes":96}`:           `got "later"`,
 		`[]`: "its header cannot be read",
 	} {
 		_, err := open(sealed([]byte(header), nil))

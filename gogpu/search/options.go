@@ -8,6 +8,7 @@ import (
 
 	"gogpu/gogpu/dispatch"
 	"gogpu/gogpu/fault"
+	"gogpu/gogpu/search/pq"
 	"gogpu/gogpu/search/scan"
 	"gogpu/gogpu/tensor"
 )
@@ -38,15 +39,18 @@ type Options struct {
 	Probes     int64 `json:"probes,omitempty"`
 	Candidates int64 `json:"candidates,omitempty"`
 	CodeBytes  int64 `json:"code_bytes,omitempty"`
-	Degree     int64 `json:"degree,omitempty"`
-	Bits       int64 `json:"bits,omitempty"`
+	// Rescore is "host", the default, "disk" or "none". Folder is for "disk", and is never in a file.
+	Rescore string `json:"rescore,omitempty"`
+	Folder  string `json:"-"`
+	Degree  int64  `json:"degree,omitempty"`
+	Bits    int64  `json:"bits,omitempty"`
 }
 
 // owners lists the kinds that take each option.
 var owners = map[string][]string{
 	"lists": {IVFFlat, IVFPQ}, "probes": {IVFFlat, IVFPQ}, "candidates": {IVFPQ, Graph},
-	"code_bytes": {IVFPQ},
-	"degree":     {Graph}, "bits": {Graph},
+	"code_bytes": {IVFPQ}, "rescore": {IVFPQ},
+	"degree": {Graph}, "bits": {Graph},
 }
 
 // owns refuses an option that is set, unless the kind takes it.
@@ -70,7 +74,11 @@ func (o *Options) checkEffort(op string, probes, candidates int64) error {
 	if probes < 0 {
 		return fault.Value.Errorf("%s: expected at least 1 probe, got %d", op, probes)
 	}
-	return cmp.Or(o.owns(op, "probes", probes != 0), o.checkCount(op, "candidates", candidates, MaxK))
+	most := int64(MaxK)
+	if o.Kind == IVFPQ {
+		most = pq.MaxKeep
+	}
+	return cmp.Or(o.owns(op, "probes", probes != 0), o.checkCount(op, "candidates", candidates, most))
 }
 
 // format is the part of the options that says how rows are stored and scored.
@@ -82,9 +90,6 @@ type format struct {
 
 func (o *Options) format(op string) (format, error) {
 	kinds := slices.Sorted(maps.Keys(makers))
-	if makers[o.Kind] == nil && o.Kind == IVFPQ {
-		return format{}, fault.Value.Errorf("%s: this version of gogpu has no %q index: expected a kind among %s", op, o.Kind, dispatch.Quoted(kinds))
-	}
 	_, badKind := dispatch.Choose(op, "kind", o.Kind, kinds)
 	metric, badMetric := dispatch.Choose(op, "metric", o.Metric, metrics)
 	dtype, known := storedTypes[o.DType]
@@ -99,7 +104,7 @@ func (o *Options) format(op string) (format, error) {
 		err = cmp.Or(
 			o.checkCount(op, "lists", o.Lists, maxLists),
 			o.checkEffort(op, o.Probes, o.Candidates),
-			o.owns(op, "code_bytes", o.CodeBytes != 0),
+			o.checkCodes(op),
 			o.checkGraph(op),
 		)
 	}

@@ -9,11 +9,13 @@ import (
 )
 
 // probesFor returns the number of lists to look in, or 0 for an exact search.
-func (x *Index) probesFor(q *Query) int64 {
-	if !x.trained() || x.size == 0 {
+func (x *Index) probesFor(q *Query) int64 { return x.probesAmong(int64(len(x.lists)), q) }
+
+func (x *Index) probesAmong(count int64, q *Query) int64 {
+	if count == 0 || x.size == 0 {
 		return 0
 	}
-	probes, lists := float64(x.probes(q.Probes, int64(len(x.lists)), x.size)), float64(len(x.lists))
+	probes, lists := float64(x.probes(q.Probes, count, x.size)), float64(count)
 	most := lists - 1
 	if q.Allow != nil && q.Allow.Len() < x.size {
 		// More lists make up for the vectors that are left out. Far past this many, a scan of everything is as fast.

@@ -87,7 +87,11 @@ func (x *Index) write(t *task, work func() error) error {
 	return x.perform(t, func() error {
 		t.owned = append(t.owned, x.kind.blocks()...)
 		defer func() {
-			t.owned = slices.DeleteFunc(t.owned, func(b block) bool { return slices.Contains(x.kind.blocks(), b) })
+			kept := make(map[device.Buffer]bool)
+			for _, b := range x.kind.blocks() {
+				kept[b.buffer] = true
+			}
+			t.owned = slices.DeleteFunc(t.owned, func(b block) bool { return kept[b.buffer] })
 			x.publish()
 		}()
 		if err := t.ctx.Err(); err != nil {

@@ -30,6 +30,14 @@ def filled(vectors, device, ids=None, **options):
     return index
 
 
+def coded(vectors, device, ids=None, sample=2000, **options):
+    """A trained IVF-PQ index. The sample is an array, or a number of the first vectors."""
+    index = Index(vectors.shape[1], kind="ivf_pq", devices=device, **options)
+    index.train(vectors[:sample] if isinstance(sample, int) else sample)
+    index.add(vectors, ids)
+    return index
+
+
 def all_scores(queries, vectors, metric):
     """Every score, and the size of the terms that make it, which its rounding error follows."""
     q, x = np.asarray(queries, np.float64), np.asarray(vectors, np.float64)

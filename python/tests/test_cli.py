@@ -134,6 +134,12 @@ def test_bench_lists_by_prefix(cli):
     assert len(WORKLOAD) == len(all_workloads())
 
 
+def test_the_slowest_workloads_run_only_by_name(cli, monkeypatch):
+    run_in(monkeypatch, *(Workload(f"a.{n}.b", "g", "p", taking(1, 1), on_request=n == 100) for n in (1, 100)))
+    for only, count in [((), 1), (("--only", "a.1"), 1), (("--only", "a.1.", "a.100"), 2), (("--list",), 2)]:
+        assert len(strict_json(cli("bench", "--json", *only)[1])["workloads"]) == count
+
+
 def test_quick_bench_is_not_judged(cli):
     status, out, err = cli("bench", "--quick", "--json", "--only", "cpu.conv2d")
     (row,) = strict_json(out)["workloads"]

@@ -251,7 +251,6 @@ def test_a_bad_query_is_named(device, kind, metric):
         ({"dim": "8"}, TypeError, "dim"),
         ({"metric": "dot"}, ValueError, '"cosine", "ip", "l2"'),
         ({"kind": "hnsw"}, ValueError, '"flat", "graph", "ivf_flat"'),
-        ({"kind": "ivf_pq"}, ValueError, 'this version of gogpu has no "ivf_pq"'),
         ({"dtype": "int8"}, TypeError, "float32, float16 or bfloat16"),
         ({"devices": ["cpu"] * 65}, ValueError, "at most 64 devices"),
         ({"devices": []}, ValueError, "a device"),

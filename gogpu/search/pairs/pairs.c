@@ -9,6 +9,15 @@ typedef int32_t ints __attribute__((vector_size(4 * PAIRS_LANES)));
 #define BODY static inline __attribute__((always_inline)) void
 #define UNROLLED _Pragma("GCC unroll 8")
 
+#ifdef __x86_64__
+#include <immintrin.h>
+
+// Every processor that has AVX2 has F16C.
+__attribute__((target("avx2,f16c"))) static void widen_halves(const __m128i *row, float *to, int64_t steps) {
+  for (int64_t i = 0; i < steps; i++) _mm256_storeu_ps(to + i * PAIRS_LANES, _mm256_cvtph_ps(_mm_loadu_si128(row + i)));
+}
+#endif
+
 // The values are finite, and their padding is zero.
 BODY widen(const struct pairs *p, const void *row, floats *to) {
   const int64_t steps = p->width / PAIRS_LANES;
@@ -17,6 +26,9 @@ BODY widen(const struct pairs *p, const void *row, floats *to) {
     memcpy(to, row, p->dim * 4);
     return;
   }
+#ifdef __x86_64__
+  if (p->avx2 && p->type == PAIRS_FLOAT16) return widen_halves(row, (float *)to, steps);
+#endif
   for (int64_t i = 0; i < steps; i++) {
     const int16_t *h = (const int16_t *)row + i * PAIRS_LANES;  // gcc 8 has no __builtin_convertvector
     const ints bits = {h[0], h[1], h[2], h[3], h[4], h[5], h[6], h[7]}, size = (bits & 0x7fff) << 13;

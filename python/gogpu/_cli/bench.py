@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import math
 import os
+from collections.abc import Iterable
 
 from gogpu._cli import bench_tables
 from gogpu._cli.gate import EXIT_STATUS, Gate
@@ -68,6 +69,10 @@ def _chosen(workloads: list[Workload], prefixes: list[str] | None) -> list[Workl
     return [each for each in workloads if not prefixes or each.name.startswith(tuple(prefixes))]
 
 
+def _named(workload: Workload, prefixes: Iterable[str]) -> bool:
+    return any(name.startswith(workload.name.rpartition(".")[0]) for name in prefixes)
+
+
 def _list(workloads: list[Workload], args: argparse.Namespace) -> None:
     if args.json:
         print_json({"workloads": [each.describe() for each in workloads]})
@@ -101,6 +106,7 @@ def _run(args: argparse.Namespace) -> int:
     if args.list:
         _list(workloads, args)
         return 0
+    workloads = [each for each in workloads if not each.on_request or _named(each, args.only or ())]
     gate = _gate(args)
     context, rows = Context.on_default_device(args.quick), []
     if args.require_gpu:

@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from gogpu._arguments import count
+from gogpu._arguments import count, to_hex
 from gogpu._dtypes import find
 from gogpu._interop import is_array
 from gogpu._placement import device_index
 
 
-def options(op: str, kind: Any, metric: Any, dtype: Any, **counts: Any) -> str:
+def options(op: str, kind: Any, metric: Any, dtype: Any, rescore: Any = None, folder: Any = None, **counts: Any) -> str:
     """An index's options, as Go takes them."""
     stored = find(dtype)
     names = {"kind": str(kind), "metric": str(metric), "dtype": str(dtype) if stored is None else stored.name}
+    if rescore is not None:
+        names["rescore"] = str(rescore)
+    if folder is not None:
+        names["folder"] = to_hex(
+            op, os.path.abspath(folder) if isinstance(folder, (str, bytes, os.PathLike)) else folder
+        )
     return json.dumps(names | {name: count(op, name, value) for name, value in counts.items()})
 
 

@@ -35,6 +35,10 @@ class Index:
     lists nearest to each query. Both numbers follow its size by default. It is exact until it is trained: by `train`,
     or by itself once it holds 10,000 vectors (32 for each list, if you set `lists`).
 
+    An "ivf_pq" index has such lists too, but keeps only a code of `code_bytes` for each vector on the device. It finds
+    `candidates` by their codes, and scores those again from the vectors themselves. `rescore` keeps them in "host"
+    memory, the default, or on "disk" in `folder`. With "none" they are not kept, and the scores are estimates.
+
     A "graph" one links each vector to `degree` others, and a search follows the links of its best `candidates`. With
     `bits=8` it stores a byte for each value. It is exact until `train`, or until it holds 10,000 vectors.
 
@@ -53,11 +57,13 @@ class Index:
         probes: int | None = None,
         candidates: int | None = None,
         code_bytes: int | None = None,
+        rescore: Literal["host", "disk", "none"] | None = None,
+        folder: PathLike | None = None,
         degree: int | None = None,
         bits: int | None = None,
     ) -> None:
         own = {"lists": lists, "probes": probes, "code_bytes": code_bytes, "degree": degree, "bits": bits}
-        chosen = options("Index", kind, metric, dtype, dim=dim, candidates=candidates, **own)
+        chosen = options("Index", kind, metric, dtype, rescore, folder, dim=dim, candidates=candidates, **own)
         self._handle = core.index_new(chosen, device_list("Index", devices))
 
     @classmethod
@@ -128,7 +134,7 @@ class Index:
         return scores, ids
 
     def train(self, sample: Any = None, *, stream: Any = None) -> None:
-        """Finds the centroids of an "ivf_flat" index, and sorts its vectors into their lists. A "flat" one needs none.
+        """Finds the centroids of an index that has lists, and sorts its vectors into them. A "flat" one needs none.
 
         The centroids of a `sample` stay until you train again. Without one, the index trains on its own vectors, and
         does so again once it has been given as many more. A "graph" index builds its graph, and ignores the sample.
@@ -225,6 +231,16 @@ class Index:
     @candidates.setter
     def candidates(self, candidates: int | None) -> None:
         core.index_set_candidates(self._handle, count("Index", "candidates", candidates))
+
+    @property
+    def code_bytes(self) -> int | None:
+        """The size of a vector's code in an "ivf_pq" index."""
+        return self._info()["code_bytes"] or None
+
+    @property
+    def rescore(self) -> str | None:
+        """Where an "ivf_pq" index keeps its vectors: "host", "disk" or "none"."""
+        return self._info()["rescore"] or None
 
     @property
     def degree(self) -> int | None:

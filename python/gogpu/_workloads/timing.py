@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import random
 import statistics
 import time
@@ -29,7 +30,7 @@ def _times(
     samples: dict[str, list[float]], timing: Timing, peer: str, method: str, size: int | None, notes: list[str]
 ) -> Times:
     medians = {name: statistics.median(times) for name, times in samples.items()}
-    ours, theirs = medians.pop(OURS), medians.pop(peer)
+    ours, theirs = medians.pop(OURS), medians.pop(peer) if peer else math.nan
     return Times(ours, theirs, medians, method, len(samples[OURS]), size, notes, timing)
 
 
@@ -91,6 +92,11 @@ def wall_timing_on(context: Context, times: list[float]) -> Timing:
     device = device_index(context.device)
     timing = replace(_wall_timing(times, device), interference=[] if device == HOST else core.interference(device))
     return replace(timing, model=f"{timing.model} and {core.device_model(HOST)}")
+
+
+def timed_once(context: Context, ms: float, method: str) -> Times:
+    """The wall time of work that is too slow to repeat, and has no peer."""
+    return _times({OURS: [ms]}, wall_timing_on(context, [ms]), "", method, None, [])
 
 
 def time_calls(context: Context, sides: Sides, peer: str, calls: int, method: str, size: int | None = None) -> Times:

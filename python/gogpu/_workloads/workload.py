@@ -82,6 +82,7 @@ class Workload:
     run: Callable[[Context], Times] | None = None  # a suite runs its own
     must: Goal | None = None
     aim: Goal | None = None
+    on_request: bool = False  # it is too slow to run unless --only gives its name, up to the last dot
 
     @property
     def ratio(self) -> Measure:

@@ -1,0 +1,34 @@
+package search
+
+import (
+	"context"
+	"math/rand/v2"
+	"testing"
+
+	"gogpu/gogpu/dispatch"
+	"gogpu/gogpu/internal/testkit"
+	"gogpu/gogpu/tensor"
+)
+
+func TestAWriteToCodesThatFailsAnywhereLeavesNoTrace(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for rescore, interrupts := range map[string]bool{fromHost: false, fromDisk: true} {
+		x, err := New(Options{Kind: IVFPQ, Metric: "l2", DType: "float16", Dim: 3, Lists: 2, CodeBytes: 4, Rescore: rescore}, []int{tensor.Host})
+		testkit.Must(t, err)
+		defer x.Close()
+		add := func(count int64) {
+			vectors := normalRows(t, random, count, 3)
+			failEverywhere(t, x, interrupts, func(ctx context.Context) error { return x.Add(ctx, dispatch.Anywhere, vectors, nil) })
+		}
+		add(256)
+		failEverywhere(t, x, interrupts, func(ctx context.Context) error { return x.Train(ctx, dispatch.Anywhere, nil) })
+		add(1)
+		add(130)
+		failEverywhere(t, x, interrupts, removal(t, x, 254, 258))
+		add(2)   // into the places that were freed
+		add(150) // which trains again
+		if info := x.Info(); info.Size != 535 || x.trainAfter != 535 {
+			t.Errorf("got %+v, which trains after %d", info, x.trainAfter)
+		}
+	}
+}
