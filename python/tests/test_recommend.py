@@ -127,12 +127,13 @@ def test_a_near_item_in_every_category_gives_way(device):
     assert rec.recommend([1, 0], 1, max_per_category=1).ids == [0]
 
 
-@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
-@pytest.mark.parametrize("kind", ["flat", "ivf_flat"])
-def test_other_indexes_find_near_items_and_rare_ones(device, kind, dtype):
+@pytest.mark.parametrize(("kind", "dtype"), [("flat", "bfloat16"), ("ivf_flat", "float16"), ("graph", "float16")])
+def test_other_indexes_find_near_items_and_rare_ones(device, kind, dtype, tmp_path):
     shop = stocked(device, 12_000, 96)[0]
     rec = shop.build(device=device, kind=kind, dtype=dtype, neighbors=0)
     assert (rec.info.kind, rec.info.dtype, rec.info.device) == (kind, dtype, label(device))
+    rec.save(tmp_path)
+    rec = gogpu.recommend.load(tmp_path, device=device)
     assert rec.recommend(shop.vectors[77], weights=ONLY_SEMANTIC)[0].id == shop.ids[77]
     for where in ({"price": 7}, {"kinds": "Garden", "new": True}):
         found = rec.recommend(shop.vectors[0], 30, where=where)
