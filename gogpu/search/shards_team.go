@@ -17,6 +17,7 @@ import (
 // team is the shards at work on one call, each on a goroutine and a stream of its own.
 type team struct {
 	call *task
+	idle bool // the call's stream had nothing left to wait for
 	busy atomic.Int64
 	done chan struct{}
 
@@ -51,6 +52,9 @@ func (x *sharded) enlist(t *task, work func(*member) error) error {
 		return err
 	}
 	all := &team{call: t, done: make(chan struct{}), failures: make([]error, len(x.shards))}
+	if t.GPU != nil {
+		all.idle, _ = t.GPU.Idle(t.Stream) // ordering fails again with the same error
+	}
 	all.busy.Store(int64(len(x.shards)))
 	run := func(number int) {
 		var err error
@@ -78,7 +82,7 @@ func (all *team) join(number int, shard *Index, work func(*member) error) error 
 		return err
 	}
 	defer release()
-	if target.GPU != nil && target.GPU == all.call.GPU {
+	if target.GPU != nil && target.GPU == all.call.GPU && !all.idle {
 		if err := device.Order(target.GPU, all.call.Stream, target.Stream); err != nil {
 			return err
 		}
