@@ -63,7 +63,7 @@ func (p *Partition) employ(ctx context.Context, home *dispatch.Target, targets [
 	slices.SortStableFunc(c.hands, func(a, b *hand) int { return cmp.Compare(min(b.home, 0), min(a.home, 0)) })
 	err = work(c)
 	for _, h := range c.hands {
-		err = cmp.Or(err, device.Drain(context.WithoutCancel(ctx), h.Target.Device, h.Stream))
+		err = cmp.Or(err, device.Drain(context.WithoutCancel(ctx), h.Device, h.Stream))
 	}
 	return err
 }

@@ -89,7 +89,7 @@ func (c *crew) newWalker(whole *pageRank) (w *crewWalker, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if err := h.Target.Device.Zero(inbox, bytes, h.Stream); err != nil {
+		if err := h.Device.Zero(inbox, bytes, h.Stream); err != nil {
 			return nil, err
 		}
 		w.walkers, w.inboxes = append(w.walkers, each), append(w.inboxes, inbox)

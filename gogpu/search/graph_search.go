@@ -17,9 +17,9 @@ const leastBeam = 64
 // beamFor returns the number of nodes that a search keeps, or 0 for an exact search.
 func (x *graphed) beamFor(q *Query) int64 {
 	beam := max(q.K, cmp.Or(x.candidates(q), min(max(leastBeam, 2*q.K), MaxK)))
-	if q.Allow != nil && q.Allow.Len() < x.size {
+	if q.Allow != nil && q.allowed() < x.size {
 		// The walk passes through any node, so a wider beam makes up for those that it may not return.
-		beam = beam * x.size / max(1, q.Allow.Len())
+		beam = beam * x.size / max(1, q.allowed())
 	}
 	if x.linked == 0 || beam > MaxK || beam >= x.size {
 		return 0

@@ -7,6 +7,7 @@ package search
 
 import (
 	"cmp"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -75,7 +76,11 @@ func newIndex(op string, o Options, devices []int) (*Index, error) {
 // Info does not wait for a write that is under way.
 func (x *Index) Info() Info {
 	info := *x.info.Load()
-	info.Probes, info.Candidates = x.probes(0, info.Lists, info.Size), x.ownCandidates.Load()
+	listed := info.Size
+	if len(info.ShardSizes) > 0 && !sharesLists(info.Kind) { // each shard has its own lists
+		listed = slices.Max(info.ShardSizes)
+	}
+	info.Probes, info.Candidates = x.probes(0, info.Lists, listed), x.ownCandidates.Load()
 	return info
 }
 

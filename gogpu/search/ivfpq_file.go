@@ -121,6 +121,19 @@ func (x *compressed) fileBytes(h header) (int64, bool) {
 	return 8*h.Centroids + 4*shape.Floats() + h.Size*each, x.keeps() || h.TrainAfter == 0
 }
 
+func (x *compressed) arrays(h header) []array {
+	if h.Centroids == 0 {
+		return x.stored.arrays(h)
+	}
+	shape := x.shape
+	shape.Lists = h.Centroids
+	arrays := []array{{common: 4 * shape.Floats()}, {each: shape.RecordBytes()}}
+	if x.keeps() {
+		arrays = append(arrays, array{each: x.dim * x.dtype.Size()})
+	}
+	return arrays
+}
+
 func (x *compressed) restore(t *task, h header, sections *io.SectionReader) error {
 	if file, _, _ := outermost(sections); x.rescore == fromDisk {
 		x.folder = folderBeside(file)
@@ -228,7 +241,7 @@ func (r *revision) readOriginals(sections *io.SectionReader, size int64) error {
 
 // folderBeside is that of a file, or "" if it has none.
 func folderBeside(file io.ReaderAt) string {
-	named, ok := file.(interface{ Name() string })
+	named, ok := (*behind(&file)).(interface{ Name() string })
 	if !ok {
 		return ""
 	}

@@ -60,13 +60,14 @@ func outermost(section *io.SectionReader) (from io.ReaderAt, offset, length int6
 // readInPlace keeps a file open, so that its contents outlast its name.
 func (d *disk) readInPlace(section *io.SectionReader, rows int64) error {
 	from, offset, length := outermost(section)
-	if file, ok := from.(*os.File); ok {
+	source := behind(&from)
+	if file, ok := (*source).(*os.File); ok {
 		descriptor, err := unix.FcntlInt(file.Fd(), unix.F_DUPFD_CLOEXEC, 0)
 		if err != nil {
 			return err
 		}
 		d.opened = os.NewFile(uintptr(descriptor), file.Name())
-		from = d.opened
+		*source = d.opened
 	}
 	d.loaded, d.loadedRows = io.NewSectionReader(from, offset, length), rows
 	return nil

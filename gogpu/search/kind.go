@@ -36,6 +36,8 @@ type kind interface {
 	save(t *task, sections io.Writer) error
 	// fileBytes is the length of the sections. It is not ok for sizes that no index has.
 	fileBytes(h header) (length int64, ok bool)
+	// arrays describes them, so that they can be split among shards. It is not asked of a Graph.
+	arrays(h header) []array
 	// restore reads the sections into an empty index, within Index.write.
 	restore(t *task, h header, sections *io.SectionReader) error
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -41,20 +42,24 @@ func sealed(header, sections []byte) []byte {
 	return binary.LittleEndian.AppendUint32(append(framed(header), sections...), crc32.Checksum(sections, castagnoli))
 }
 
-func open(data []byte) (*Index, error) {
-	return read(context.Background(), "load", io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), []int{tensor.Host})
+func open(data []byte) (*Index, error) { return openOn(data, 1) }
+
+func openOn(data []byte, devices int) (*Index, error) {
+	return read(context.Background(), "load", io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), slices.Repeat([]int{tensor.Host}, devices))
 }
 
 // tryFile requires a file to be refused as bad input, or else to give an index that works. Neither may leak.
 func tryFile(t testkit.TB, data []byte) {
 	memory := cpu.Get().Memory()
 	before := memory.Stats().InUse
-	x, err := open(data)
-	if err == nil {
-		exercise(t, x)
-		x.Close()
-	} else if kind := fault.KindOf(err); kind != fault.Value {
-		t.Fatalf("refused with %s: %v", kind, err)
+	for _, devices := range []int{1, 3} {
+		x, err := openOn(data, devices)
+		if err == nil {
+			exercise(t, x)
+			x.Close()
+		} else if kind := fault.KindOf(err); kind != fault.Value {
+			t.Fatalf("refused with %s: %v", kind, err)
+		}
 	}
 	if held := memory.Stats().InUse - before; held != 0 {
 		t.Fatalf("%d bytes leaked", held)
@@ -106,8 +111,8 @@ func TestForgedFilesAreRefusedOrWork(t *testing.T) {
 		parts := rapid.SampledFrom(all).Draw(t, "file")
 		header, sections := bytes.Clone(parts[0]), bytes.Clone(parts[1])
 		if rapid.Bool().Draw(t, "a new field") { // the last of two with one name wins
-			name := rapid.SampledFrom([]string{"dim", "lists", "probes", "size", "next_id", "centroids", "train_after", "kind", "dtype", "code_bytes", "rescore", "degree", "bits", "candidates"})
-			value := rapid.SampledFrom([]string{"0", "1", "-1", "2", "7", "65536", "2000000000", "9223372036854775807", `"flat"`, `"bfloat16"`, `"none"`, `"host"`, `"x"`})
+			name := rapid.SampledFrom([]string{"dim", "lists", "probes", "size", "next_id", "centroids", "train_after", "kind", "dtype", "code_bytes", "rescore", "degree", "bits", "candidates", "shards"})
+			value := rapid.SampledFrom([]string{"0", "1", "-1", "2", "7", "65536", "2000000000", "9223372036854775807", `"flat"`, `"bfloat16"`, `"none"`, `"host"`, `"x"`, "[]", "[{}]", "[{},{}]"})
 			header = append(header[:len(header)-1], `,"`+name.Draw(t, "name")+`":`+value.Draw(t, "value")+"}"...)
 		}
 		for range rapid.IntRange(0, 3).Draw(t, "changes") {

@@ -17,10 +17,10 @@ func (x *Index) probesAmong(count int64, q *Query) int64 {
 	}
 	probes, lists := float64(x.probes(q.Probes, count, x.size)), float64(count)
 	most := lists - 1
-	if q.Allow != nil && q.Allow.Len() < x.size {
+	if q.Allow != nil && q.allowed() < x.size {
 		// More lists make up for the vectors that are left out. Far past this many, a scan of everything is as fast.
 		most = min(most, max(probes, lists/4))
-		probes *= float64(x.size) / float64(max(1, q.Allow.Len()))
+		probes *= float64(x.size) / float64(max(1, q.allowed()))
 	}
 	if probes > min(most, scan.MaxK) {
 		return 0

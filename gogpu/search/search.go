@@ -27,7 +27,12 @@ type Query struct {
 	Variant    string
 	// Scores are float32, and IDs int64. They are best first, and ties go to the lower id.
 	Scores, IDs *dispatch.Operand
+
+	elsewhere float64 // the share of the vectors that other shards hold
 }
+
+// allowed is the number of ids in Allow, less those that other shards are likely to hold.
+func (q *Query) allowed() int64 { return q.Allow.Len() - int64(q.elsewhere*float64(q.Allow.Len())) }
 
 func (x *Index) check(op string, q *Query) error {
 	if err := x.asMatrix(op, q.Vectors); err != nil {

@@ -52,8 +52,10 @@ func (x *Index) home(op string, r dispatch.Request, operands []*dispatch.Operand
 	return x.device.Index(), nil
 }
 
-// whole says that the shards keep plain rows, and share any centroids.
-func (x *sharded) whole() bool { return x.options.Kind == Flat || x.options.Kind == IVFFlat }
+// sharesLists says that a kind's shards keep plain rows, and share any centroids.
+func sharesLists(kind string) bool { return kind == Flat || kind == IVFFlat }
+
+func (x *sharded) asOne() bool { return sharesLists(x.options.Kind) }
 
 func (x *sharded) blocks() []block { return nil }
 
@@ -64,6 +66,7 @@ func (x *sharded) describe(info *Info) {
 		own := shard.info.Load()
 		all.Devices, all.ShardSizes = append(all.Devices, own.Devices...), append(all.ShardSizes, own.Size)
 		all.Bytes, all.Lists = all.Bytes+own.Bytes, max(all.Lists, own.Lists)
+		all.Degree = max(all.Degree, own.Degree)
 	}
 	*info = all
 }
@@ -76,7 +79,7 @@ func (x *sharded) drop() {
 
 // sumLists follows a change to the shards.
 func (x *sharded) sumLists() {
-	if !x.whole() {
+	if !x.asOne() {
 		return
 	}
 	lists := make([]list, len(x.shards[0].lists))
@@ -133,7 +136,7 @@ func (x *sharded) add(t *task, vectors, given *dispatch.Operand) error {
 	}
 	bounds := x.shares(count)
 	var lesson *lesson
-	if x.whole() && x.shouldTrain(count) {
+	if x.asOne() && x.shouldTrain(count) {
 		if lesson, err = x.newLesson(t, nil, bounds); err != nil {
 			return err
 		}

@@ -13,24 +13,24 @@ import (
 var mergeShards = plain("shards_merge")
 
 func (x *sharded) brief(_ *task, q *Query) bool {
-	own := x.passedOn(q)
 	for _, shard := range x.shards {
 		gpu, _ := shard.device.(*cuda.Device)
-		if !shard.kind.brief(&task{Target: dispatch.Target{Device: shard.device, GPU: gpu}, format: shard.format}, own) {
+		if !shard.kind.brief(&task{Target: dispatch.Target{Device: shard.device, GPU: gpu}, format: shard.format}, x.passedOn(q, shard)) {
 			return false
 		}
 	}
 	return true
 }
 
-func (x *sharded) passedOn(q *Query) *Query {
+func (x *sharded) passedOn(q *Query, shard *Index) *Query {
 	own := *q
 	own.Probes, own.Candidates = cmp.Or(q.Probes, x.ownProbes.Load()), x.candidates(q)
+	own.elsewhere = float64(x.size-shard.size) / float64(max(1, x.size))
 	return &own
 }
 
 func (x *sharded) plan(_ *task, q *Query) (plan, error) {
-	p := plan{k: q.K, probes: x.probesFor(q), asked: x.passedOn(q)}
+	p := plan{k: q.K, probes: x.probesFor(q), asked: q}
 	if q.Allow != nil {
 		p.allow = 1 // each shard makes its own bitmap
 	}
@@ -78,7 +78,7 @@ func (x *sharded) scoreShards(t *task, p plan) error {
 
 // searchShard leaves a shard's results at two addresses on the call's device.
 func (x *sharded) searchShard(m *member, all plan, scores, ids uintptr) (err error) {
-	q, shard := *all.asked, m.shard
+	q, shard := x.passedOn(all.asked, m.shard), m.shard
 	if q.Vectors, err = m.bring(dispatch.Operand{Tensor: all.queries, Name: q.Vectors.Name}); err != nil {
 		return err
 	}
@@ -87,7 +87,7 @@ func (x *sharded) searchShard(m *member, all plan, scores, ids uintptr) (err err
 			return err
 		}
 	}
-	p, err := shard.kind.plan(m.task, &q)
+	p, err := shard.kind.plan(m.task, q)
 	if err == nil && all.reference {
 		p, err = shard.kind.exact(m.task, p)
 	}
@@ -99,7 +99,7 @@ func (x *sharded) searchShard(m *member, all plan, scores, ids uintptr) (err err
 		return err
 	}
 	err = m.withQueries(q.Vectors, nil, func(queries tensor.Tensor) error {
-		if p.queries = queries; !x.whole() {
+		if p.queries = queries; !x.asOne() {
 			return shard.kind.answer(m.task, p)
 		}
 		// The index as a whole chooses the probes, and finds the queries for which they are too few.

@@ -2,6 +2,7 @@ package search
 
 import (
 	"math/rand/v2"
+	"slices"
 
 	"gogpu/gogpu/dispatch"
 	"gogpu/gogpu/search/kmeans"
@@ -77,7 +78,7 @@ func (l *lesson) supply(m *member, fresh batch) error {
 }
 
 func (x *sharded) train(t *task, sample *dispatch.Operand) error {
-	if x.whole() {
+	if x.asOne() {
 		t.recluster = func(sample []tensor.Tensor, _ batch) error { return x.trainAsOne(t, sample) }
 		return x.stored.train(t, sample)
 	}
@@ -108,4 +109,40 @@ func (x *sharded) trainAsOne(t *task, sample []tensor.Tensor) error {
 			x.trainAfter = x.size
 		}
 	})
+}
+
+// assemble gives each shard a stretch of the vectors, and so of the lists.
+func (x *sharded) assemble(t *task, p Parts, ids []int64) error {
+	lists, err := packed(t.Op, p.Counts, int64(len(ids)))
+	if err != nil {
+		return err
+	}
+	bounds := x.shares(int64(len(ids)))
+	err = t.Ordered(slices.DeleteFunc([]*dispatch.Operand{p.Vectors, p.Centroids}, func(o *dispatch.Operand) bool { return o == nil }), func() error {
+		return x.change(t, func(m *member) (err error) {
+			var own Parts
+			first, end := bounds[m.number], bounds[m.number+1]
+			for _, l := range lists {
+				own.Counts = append(own.Counts, max(0, min(end, l.first+l.count)-max(first, l.first)))
+			}
+			if len(lists) > 0 {
+				if own.Centroids, err = m.bring(*p.Centroids); err != nil {
+					return err
+				}
+			}
+			if own.Vectors, err = m.bring(rowsOf(p.Vectors, first, end)); err != nil {
+				return err
+			}
+			m.firstRow = first
+			return m.shard.assemble(m.task, own, slices.Clone(ids[first:end]))
+		}, x.listIDs)
+	})
+	if err != nil || p.Centroids == nil || x.trained() {
+		return err
+	}
+	centroids, err := t.storeCentroids(p.Centroids)
+	if err != nil {
+		return err
+	}
+	return x.trainAsOne(t, []tensor.Tensor{t.view(centroids, centroids.capacity)})
 }

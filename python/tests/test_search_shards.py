@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from neighbours import METRICS, assert_best, assert_same_results, clustered, filled, normal, snapshot, whole
+from neighbours import METRICS, assert_best, assert_same_results, clustered, coded, filled, normal, snapshot, whole
 from several import exchanging
 from support import INTERRUPT, assert_same, late_fill, only, rounds, run, sanitizer_test, to_numpy
 
@@ -151,12 +151,64 @@ def test_trains_on_a_sample_or_on_its_own_vectors(devices):
 
 
 def test_opens_the_files_of_earlier_versions(devices):
-    paths = sorted(Path(__file__).with_name("fixtures").glob("*flat*"))
+    paths = sorted(Path(__file__).with_name("fixtures").glob("index-*"))
     assert paths
     for path in paths:
-        one, many = load(path, devices="cpu"), load(path, devices=devices)
+        one = load(path, devices="cpu")
+        if one.kind == "graph":  # it cannot be split
+            continue
+        many = load(path, devices=devices)
         assert (many.lists, many.ids().tolist()) == (one.lists, one.ids().tolist())
         assert_same(many.vectors(one.ids()), one.vectors(one.ids()))
+
+
+@pytest.mark.parametrize("rescore", ["host", "disk", "none"])
+@pytest.mark.parametrize("built_on", [1, 2])
+def test_a_file_of_codes_opens_on_any_number_of_devices(device, built_on, rescore, tmp_path):
+    x, q = clustered(1201), clustered(9, seed=1)
+    index = coded(x, [device] * built_on, sample=600, lists=5, rescore=rescore)
+    index.remove(range(0, 1201, 9))
+    index.probes, index.candidates = 2, None if rescore == "none" else 1000
+    for count in (1, 2, 5):
+        index.save(tmp_path / "codes")
+        back = load(tmp_path / "codes", devices=[device] * count)
+        (tmp_path / "codes").unlink()
+        assert (len(back.devices), back.lists, back.probes) == (max(count, built_on), 5, 2)
+        assert min(back.shard_sizes) > len(index) // 8
+        assert_same(back.vectors(index.ids()), index.vectors(index.ids()))
+        assert_same_results(back.search(q, 5), index.search(q, 5))
+    back.add(3 * q)
+    assert back.ids()[-9:].tolist() == list(range(1201, 1210))
+    assert_same_results(pickle.loads(pickle.dumps(back)).search(q, 5), back.search(q, 5))
+
+
+def test_opens_the_file_of_two_graphs(device):
+    index = load(Path(__file__).with_name("fixtures") / "index-shards-v1.gogpu", devices=device)
+    assert (index.shard_sizes, index.degree) == ([6, 6], 2)
+    assert_same(index.vectors(range(12)), (np.arange(36).reshape(12, 3) % 7).astype("float16"))
+
+
+def test_graphs_open_on_as_many_devices_or_fewer(device, tmp_path):
+    x, q = clustered(900, 16), clustered(9, 16, 1)
+    index = filled(x, [device] * 3, kind="graph", dtype="float16")
+    index.train()
+    index.save(tmp_path / "graphs")
+    for count in (1, 2, 3):
+        back = load(tmp_path / "graphs", devices=[device] * count)
+        assert (back.shard_sizes, back.degree) == ([300] * 3, 32)
+        assert_same_results(back.search(q, 5), index.search(q, 5))
+    assert back.recall(q, 5, allow=range(0, 900, 2)) > 0.95
+    with pytest.raises(ValueError, match="no more devices than the 3"):
+        load(tmp_path / "graphs", devices=[device] * 4)
+
+
+@pytest.mark.parametrize("kind", ["ivf_pq", "graph"])
+def test_a_filter_widens_each_shards_search_as_it_would_one_devices(kind):
+    x, q, allow = normal(4000, 16), normal(50, 16, 1), range(0, 4000, 4)
+    effort = {"lists": 40, "probes": 2} if kind == "ivf_pq" else {"candidates": 10, "degree": 8}
+    one, many = (filled(x, devices, kind=kind, **effort) for devices in ("cpu", ["cpu"] * 4))
+    one.train(), many.train()
+    assert many.recall(q, 10, allow=allow) > one.recall(q, 10, allow=allow) - 0.1
 
 
 @pytest.mark.parametrize("recipe", ["Flat", "IDMap,Flat", "IVF8,Flat", "other metric"])
