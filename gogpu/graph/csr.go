@@ -70,20 +70,17 @@ func (g *Graph) copyTo(ctx context.Context, t *dispatch.Target, keep Keep, d Dir
 		return CSR{}, err
 	}
 	to, err := newCSR(keep, g.Nodes, g.Edges, g.Weighted)
-	mover := t
-	if t.GPU == nil {
-		mover = &home
+	if err != nil {
+		return to, err
 	}
-	move := func(dst, src uintptr, n int64) {
-		if err == nil && src != 0 {
-			a, b := tensor.Dense(dst, t.Device.Index(), tensor.Int32, n), tensor.Dense(src, g.home, tensor.Int32, n)
-			err = mover.Move(ctx, &a, &b)
-		}
+	array := func(dst, src uintptr, n int64) dispatch.Transfer {
+		return dispatch.Transfer{To: t, From: &home, Dst: dst, Src: src, Bytes: 4 * n}
 	}
-	move(to.Offsets, from.Offsets, g.Nodes+1)
-	move(to.Targets, from.Targets, g.Edges)
-	move(to.Weights, from.Weights, g.Edges)
-	return to, err
+	arrays := []dispatch.Transfer{array(to.Offsets, from.Offsets, g.Nodes+1), array(to.Targets, from.Targets, g.Edges)}
+	if from.Weights != 0 {
+		arrays = append(arrays, array(to.Weights, from.Weights, g.Edges))
+	}
+	return to, dispatch.Exchange(ctx, arrays...)
 }
 
 // To returns a copy of the graph on a device.

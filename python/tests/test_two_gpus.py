@@ -16,6 +16,8 @@ CHECKS = """
     devices = ["cuda:1", "cuda:0"]
     x = np.arange(3_000_001, dtype=np.float32)
     assert (gogpu.asarray(gogpu.asarray(x, device=0), device=1).numpy() == x).all()
+    g = graphs.tangle(device=0)
+    graphs.assert_ranks(gogpu.graph.pagerank(g.to(1), weighted=True), gogpu.graph.pagerank(g, weighted=True))
     shards.test_gives_the_answers_of_one_device(devices, "l2")
     shards.test_arrays_may_be_on_any_device(devices)
     shards.test_follows_adds_and_removes_and_stays_even(devices)

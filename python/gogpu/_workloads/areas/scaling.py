@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from gogpu import graph, search
 from gogpu._devices import devices
+from gogpu._encoder.encoder import Encoder
 from gogpu._peers import Unavailable
 from gogpu._view import device_name
-from gogpu._workloads import graphs
+from gogpu._workloads import graphs, models
 from gogpu._workloads.areas import images
 from gogpu._workloads.context import Context
 from gogpu._workloads.embeddings import scattered
@@ -80,6 +82,16 @@ def _images(context: Context, names: list[str]) -> Pair:
     return partial(images.drain, one), partial(images.drain, many)
 
 
+def _encoder(context: Context, names: list[str]) -> Pair:
+    context.require_gpu()
+    shape, each = ("tiny", 5) if context.quick else ("base", 4096)
+    with TemporaryDirectory(prefix="gogpu-model-") as folder:
+        texts = models.texts(models.write_model(folder, shape), each * len(names), shortest=62, longest=62)
+        one, many = (partial(Encoder(folder, devices=own).encode, texts) for own in (names[0], names))
+    require_right(many(), one(), atol=2e-3)
+    return one, many
+
+
 def every_gpu(context: Context) -> list[str]:
     """The context's own comes first."""
     context.require_gpu()
@@ -107,6 +119,7 @@ def workloads() -> Iterator[Workload]:
         "search": partial(_searches, 4_000_000, 1024),
         "pagerank": _pagerank,
         "aggregate": _aggregate,
+        "encoder": _encoder,
         "images": _images,
     }.items():
         run = partial(_efficiency, prepare)
