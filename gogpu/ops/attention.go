@@ -150,7 +150,7 @@ func (a *attentionCall) run(ctx context.Context) error {
 			return a.onCPU(ctx, a.starts)
 		}
 		if a.lengths != nil {
-			a.Starts = a.Spare
+			a.Starts, a.Early = a.Spare, true
 			err := attentionStarts.Launch(&a.Target, a.lengths.DType, dispatch.Blocks(1, 256),
 				a.lengths.Address(), int64(a.Starts), a.Sequences, a.Tokens, a.out.Address(), a.out.Bytes()/2)
 			if err != nil {

@@ -48,17 +48,22 @@ func (k attentionKey) defines() []compile.Define {
 	return d
 }
 
-// shared is the tensor-core rungs' tiles of queries, keys and values.
-func (k attentionKey) shared() int {
-	return (16*k.warps*k.strips + 2*64) * (2*dispatch.RoundUp(k.dim, 16) + 16)
+// shared is the room for a tensor-core rung's tiles of queries, keys and values.
+func (k attentionKey) shared(kernel *attentionKernel) int {
+	row := 2 * dispatch.RoundUp(k.dim, 16)
+	if kernel == attentionWGMMA {
+		return 16*k.warps*(row+16) + 4*64*row + 1024
+	}
+	return (16*k.warps*k.strips + 2*64) * (row + 16)
 }
 
 type attentionKernel = dispatch.Builtin[attentionKey]
 
 var (
-	attentionLadder                  = newLadderOf("attention", attentionKey.defines, "naive", "tiled", "mma", "pipelined")
+	attentionLadder                  = newLadderOf("attention", attentionKey.defines, "naive", "tiled", "mma", "pipelined", "wgmma")
 	attentionNaive, attentionTiled   = attentionLadder.rungs[0], attentionLadder.rungs[1]
 	attentionMMA, attentionPipelined = attentionLadder.rungs[2], attentionLadder.rungs[3]
+	attentionWGMMA                   = attentionLadder.rungs[4]
 
 	attentionStarts = &dispatch.Builtin[tensor.DType]{File: "attention/starts.cu", Entry: "attention_starts", Defines: func(word tensor.DType) []compile.Define {
 		var d dispatch.Defines
@@ -74,23 +79,34 @@ func (a *Attention) rung(op string, gpu *cuda.Device) (*attentionKernel, error) 
 	if err != nil || gpu == nil || kernel == attentionNaive || kernel == attentionTiled {
 		return kernel, err
 	}
+	narrow := gpu.Capability() >= 75 && a.DType == tensor.Float16 || gpu.Capability() >= 80 && a.DType == tensor.BFloat16
+	boxed := narrow && gpu.Capability() == 90 && (a.Dim == 64 || a.Dim == 128)
 	switch {
-	case gpu.Capability() >= 75 && a.DType == tensor.Float16, gpu.Capability() >= 80 && a.DType == tensor.BFloat16:
-		return kernel, nil
-	case a.Variant == "":
+	case a.Variant == "" && !narrow:
 		return attentionTiled, nil
+	case a.Variant == "" && (!boxed || a.Tokens <= 64*a.Sequences):
+		return attentionPipelined, nil
+	case !narrow:
+		return nil, fault.Value.Errorf("%s: the variant %q needs float16 from Turing on, or bfloat16 from Ampere on, got %s on %s", op, a.Variant, a.DType, gpu.Name())
+	case kernel == attentionWGMMA && !boxed:
+		return nil, fault.Value.Errorf("%s: the variant %q needs Hopper and a dim of 64 or 128, got %d on %s", op, a.Variant, a.Dim, gpu.Name())
 	}
-	return nil, fault.Value.Errorf("%s: the variant %q needs float16 from Turing on, or bfloat16 from Ampere on, got %s on %s", op, a.Variant, a.DType, gpu.Name())
+	return kernel, nil
 }
 
 // tile chooses a block's queries. Short sequences would leave warps idle, and long ones gain by using each key twice.
-func (a *Attention) tile(multiprocessors int) (warps, strips int) {
-	switch average := a.Tokens / a.Sequences; {
-	case average <= 20:
+func (a *Attention) tile(kernel *attentionKernel, multiprocessors int) (warps, strips int) {
+	average := a.Tokens / a.Sequences
+	long := average >= 192 && a.Tokens*a.Heads >= 512*int64(multiprocessors)
+	switch {
+	case kernel == attentionWGMMA && long:
+		return 8, 1
+	case kernel == attentionWGMMA:
+	case average <= 12:
 		return 1, 1
-	case average <= 36:
+	case average <= 32:
 		return 2, 1
-	case average >= 256 && a.Dim <= 64 && a.Tokens*a.Heads >= 512*int64(multiprocessors):
+	case long && a.Dim <= 64:
 		return 4, 2
 	}
 	return 4, 1
@@ -109,11 +125,11 @@ func (a *Attention) Queue(t *dispatch.Target) error {
 		config = dispatch.Blocks(dispatch.CeilDiv(a.Tokens*a.Heads, 128), 128)
 	case attentionTiled:
 		config = dispatch.Blocks(a.blocks(32), 128)
-	case attentionMMA, attentionPipelined:
-		key.warps, key.strips = a.tile(t.GPU.SMCount)
+	default:
+		key.warps, key.strips = a.tile(kernel, t.GPU.SMCount)
 		key.aligned = (int64(a.Q|a.K|a.V|a.Out)|2*(a.Dim|a.Pitches[0]|a.Pitches[1]|a.Pitches[2]))%dispatch.PackBytes == 0
 		config = dispatch.Blocks(a.blocks(int64(16*key.warps*key.strips)), 32*key.warps)
-		config.Shared = key.shared()
+		config.Shared = key.shared(kernel)
 	}
 	if config.Early = a.Early; config.Grid[0] > math.MaxInt32 {
 		return fault.Value.Errorf("%s: %d tokens in %d sequences, with %d heads, need more than the 2**31 blocks that a GPU can launch", t.Op, a.Tokens, a.Sequences, a.Heads)

@@ -17,12 +17,16 @@ func attentionBuilds(capability int) []buildkit.Build {
 	if capability >= 80 {
 		newest = tensor.BFloat16
 	}
-	for kernel, key := range map[*attentionKernel]attentionKey{
+	keys := map[*attentionKernel]attentionKey{
 		attentionMMA:       {dtype: tensor.Float16, dim: MaxHeadDim, warps: 4, strips: 1, causal: true, aligned: true},
 		attentionPipelined: {dtype: newest, dim: 64, warps: 4, strips: 2, aligned: true},
-	} {
+	}
+	if capability == 90 {
+		keys[attentionWGMMA] = attentionKey{dtype: tensor.Float16, dim: 64, warps: 8, strips: 1, aligned: true}
+	}
+	for kernel, key := range keys {
 		b := buildkit.Of(kernel, key, capability)
-		b.Threads, b.Shared = 32*key.warps, key.shared()
+		b.Threads, b.Shared = 32*key.warps, key.shared(kernel)
 		builds = append(builds, b)
 	}
 	return builds

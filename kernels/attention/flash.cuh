@@ -34,6 +34,12 @@ struct Warp {
         UNROLLED for (int s = 0; s < STRIPS; s++) multiply(scores[s][2 * g], query[s], key), multiply(scores[s][2 * g + 1], query[s], key + 2);
       }
     }
+    soften<WHOLE>(scores, count, diagonal, scale);
+  }
+
+  // Turns scores into weights, and rescales the sums to their new peak.
+  template <bool WHOLE>
+  __device__ void soften(float (&scores)[STRIPS][2 * GROUPS][4], int count, int diagonal, float scale) {
     const int lane = threadIdx.x % 32;
     UNROLLED for (int row = 0; row < 2 * STRIPS; row++) {
       const int s = row / 2, at = row % 2 * 2, seen = (CAUSAL ? min(count, diagonal + 8 * row + lane / 4 + 1) : count) - lane % 4 * 2;

@@ -22,15 +22,21 @@ typedef __half2 Two;
 constexpr int THREADS = 32 * WARPS, DEPTH = (DIM + 15) / 16, RUNS = 2 * DEPTH, PITCH = 16 * RUNS + 16;
 constexpr bool NEWER = PIPELINED && __CUDA_ARCH__ >= 800;
 
-// Brings `count` rows, and zeros up to the next multiple of 16, so that no other sequence's NaN meets a weight of 0.
-template <int ROWS>
+// The layout of a tile that is read 16 rows at a time.
+struct Padded {
+  static constexpr int ROWS_READ = 16;
+  static __device__ int at(int row, int byte) { return row * PITCH + byte; }
+};
+
+// Brings `count` rows, and zeros as far as they are read, so that no other sequence's NaN meets a weight of 0.
+template <int ROWS, class Layout = Padded>
 __device__ void fetch(char* to, const T* from, long long pitch, int count) {
   UNROLLED for (int pass = 0; pass < (ROWS * RUNS + THREADS - 1) / THREADS; pass++) {
     const int at = pass * THREADS + threadIdx.x, row = at / RUNS, left = at % RUNS * 8;
-    if (row >= ROWS || row / 16 * 16 >= count) break;
+    if (row >= ROWS || row - row % Layout::ROWS_READ >= count) break;
     const bool inside = row < count && left < DIM;
     const T* run = inside ? from + row * pitch + left : from;
-    uint4 &place = *(uint4*)(to + row * PITCH + 2 * left), values = {};
+    uint4 &place = *(uint4*)(to + Layout::at(row, 2 * left)), values = {};
     if constexpr (NEWER && ALIGNED) {
       asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"((unsigned)__cvta_generic_to_shared(&place)), "l"(run),
                    "r"(inside ? 16 : 0)

@@ -1,4 +1,4 @@
-// attention, rung 3 of 4: both products on tensor cores, by the instructions that Turing has.
+// attention, rung 3 of 5: both products on tensor cores, by the instructions that Turing has.
 //
 // Launch it on float16 with block=128, shared_mem=27648 and grid=(sequences + (tokens - 1) / 64) * heads.
 #define PIPELINED 0

@@ -3,6 +3,7 @@
 //   tiled      a block shares tiles of keys and values, and rescales its sums as the peak rises, so one pass does
 //   mma        both products on tensor cores, with the weights staying in registers between them
 //   pipelined  cp.async fetches the values during the first product, and the next keys during the second
+//   wgmma      four warps multiply 64 queries by a tile at once, straight from shared memory
 //
 // Launch tokens * heads threads.
 #include "attention/problem.cuh"

@@ -1,4 +1,4 @@
-// attention, rung 4 of 4: cp.async fetches each tile while the tensor cores work on the one before, by an instruction
+// attention, rung 4 of 5: cp.async fetches each tile while the tensor cores work on the one before, by an instruction
 // twice as deep. Before Ampere, it is the same as the mma rung.
 //
 // Launch it on float16 with block=128, shared_mem=27648 and grid=(sequences + (tokens - 1) / 64) * heads.

@@ -1,10 +1,12 @@
 // Adds the lengths of attention's sequences up, in one block. The host never sees lengths that are on the GPU, so it
 // cannot refuse wrong ones. Then every sequence becomes empty, and the result all NaN.
+#include "common/overlap.cuh"
 #include "common/prefix.cuh"
 #include "common/word.cuh"
 
 extern "C" __global__ void attention_starts(const WORD* lengths, int* starts, int sequences, int tokens, short* out, long long halves) {
   __shared__ unsigned long long sum;
+  allow_next_kernel();
   if (threadIdx.x == 0) sum = starts[0] = 0;
   __syncthreads();
   unsigned long long own = 0;

@@ -1,4 +1,4 @@
-// attention, rung 2 of 4: a block has 32 queries of one head, and takes their keys 32 at a time through shared memory.
+// attention, rung 2 of 5: a block has 32 queries of one head, and takes their keys 32 at a time through shared memory.
 // A lane scores one key, and then sums some of the columns, for each of its warp's eight queries.
 //
 // Launch it with block=128 and grid=(sequences + (tokens - 1) / 32) * heads.

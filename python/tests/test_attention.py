@@ -13,7 +13,8 @@ from support import INTERRUPT, assert_same, blocked, only, run, sanitizer_test
 
 import gogpu
 
-VARIANTS = ["naive", "tiled", "mma", "pipelined"]
+HOPPER = all(gpu.compute_capability == (9, 0) for gpu in gogpu.devices())
+VARIANTS = ["naive", "tiled", "mma", "pipelined"] + ["wgmma"] * HOPPER
 # On the CPU, every rung runs the same code.
 RUNGS = [("cpu", None)] + [pytest.param("cuda", variant, marks=pytest.mark.gpu) for variant in VARIANTS]
 LENGTHS = [1, 0, 63, 64, 65, 17, 0, 200, 16, 129, 0]
@@ -61,13 +62,14 @@ def test_types_and_head_sizes(device, dtype, dim):
     check(*inputs(sum(LENGTHS), 2, dim, dtype, device), LENGTHS, scale=-0.1)
 
 
-@pytest.mark.parametrize("lengths", [[5, 40, 1, 0, 9], [30, 70, 2], [300, 1000, 129]], ids=str)
-def test_a_sequence_gives_the_same_alone_and_in_any_batch(device, lengths):
-    """The batches differ in their average length, and so in the size of their blocks."""
-    q, k, v = inputs(sum(lengths), 2 if device == "cpu" else 64, 32, torch.float16, device)
-    together = check(q, k, v, lengths)
+@pytest.mark.parametrize(("dim", "causal"), [(32, False), (64, True)])
+@pytest.mark.parametrize("lengths", [[5, 40, 1, 0, 9], [20, 70, 2], [300, 1000, 129, 7]], ids=str)
+def test_a_sequence_gives_the_same_alone_and_in_any_batch(device, lengths, dim, causal):
+    """The batches differ in their average length, and so in their rung and the size of their blocks."""
+    q, k, v = inputs(sum(lengths), 2 if device == "cpu" else 64, dim, torch.float16, device)
+    together = check(q, k, v, lengths, causal=causal)
     for *alone, expected in zip(*(x.split(lengths) for x in (q, k, v, together)), strict=True):
-        assert_same(gogpu.attention(*alone, device=device), expected)
+        assert_same(gogpu.attention(*alone, causal=causal, device=device), expected)
 
 
 @pytest.mark.parametrize(("device", "variant"), RUNGS)

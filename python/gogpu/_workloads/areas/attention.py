@@ -9,16 +9,20 @@ from typing import Any
 import numpy as np
 
 from gogpu._ops.attention import attention
+from gogpu._peers import Unavailable
 from gogpu._workloads.areas.matmul import normal
 from gogpu._workloads.context import Context
 from gogpu._workloads.timing import OURS, against_fastest, time_work
 from gogpu._workloads.workload import Goal, Times, Workload, require_right
 
-_SDPA, _HEADS = "F.scaled_dot_product_attention", 12
+_PEER, _SDPA, _HEADS = "torch's fastest", "scaled_dot_product_attention", 12
 
 
 def _attention(count: int, shortest: int, longest: int, dim: int, variant: str | None, context: Context) -> Times:
     torch = context.torch()
+    capability = (0, 0) if context.device == "cpu" else torch.cuda.get_device_capability()
+    if variant == "wgmma" and capability not in ((0, 0), (9, 0)):
+        raise Unavailable("it needs Hopper")
     if context.quick:
         count, shortest, longest = 3, min(shortest, 70), min(longest, 70)
     sizes = np.random.default_rng(0).integers(shortest, longest + 1, count)
@@ -34,7 +38,7 @@ def _attention(count: int, shortest: int, longest: int, dim: int, variant: str |
 
     require_right(ours(), batched(padded.float()).transpose(1, 2)[real], rtol=1e-3, atol=2e-3)
     sides: dict[str, Any] = {OURS: ours, _SDPA: partial(batched, padded)}
-    if q.is_cuda and torch.cuda.get_device_capability(q.device) >= (8, 0):
+    if capability >= (8, 0):
         starts = torch.nn.functional.pad(lengths.cumsum(0), (1, 0)).int()
         packed = torch.ops.aten._flash_attention_forward
         sides["FlashAttention, packed"] = partial(packed, q, k, v, starts, starts, longest, longest, 0.0, False, False)
@@ -53,7 +57,7 @@ def workloads() -> Iterator[Workload]:
     ]:
         span = longest if shortest == longest else f"{shortest}-{longest}"
         run = partial(_attention, count, shortest, longest, dim, None)
-        yield Workload(f"attention.{count}x{span}.d{dim}", group, _SDPA, run, must)
-    for rung in ("naive", "tiled", "mma", "pipelined"):
+        yield Workload(f"attention.{count}x{span}.d{dim}", group, _PEER, run, must)
+    for rung in ("naive", "tiled", "mma", "pipelined", "wgmma"):
         run = partial(_attention, 64, 256, 256, 64, rung)
-        yield Workload(f"attention.ladder.{rung}", "The attention ladder, 64×256 tokens, 12 heads of 64", _SDPA, run)
+        yield Workload(f"attention.ladder.{rung}", "The attention ladder, 64×256 tokens, 12 heads of 64", _PEER, run)
