@@ -93,6 +93,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, DIM == 64 && ALIGNED ? 16 
   }
 
   if (first >= rows.length) return;
+  __syncwarp();  // the results take the queries' place
   warp.finish(queries);
   __syncwarp();
   deliver<OWN>(out + (long long)(rows.begin + first) * heads * DIM + column, (long long)heads * DIM, queries, rows.length - first);
