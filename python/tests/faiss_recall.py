@@ -2,8 +2,8 @@
 
     python python/tests/faiss_recall.py embeddings.npy     # or texts.txt, with a text on each line, for gogpu.Encoder
 
-The last 1,000 rows are the queries, and the rest are indexed and trained on. All get a length of 1. A result counts if
-it is as near as the k-th true neighbour in float64, so that equal texts cannot lower a figure.
+The last 1,000 rows are the queries, and the rest are indexed and trained on. All get a length of 1, and their dim
+must be a multiple of 32. A result counts if it is as near as the k-th true neighbour in float64, as equal texts tie.
 """
 
 import sys
@@ -31,24 +31,36 @@ def judge(vectors, queries):
     return lambda ids: f"{np.mean((np.take_along_axis(scores, ids, 1) >= last - 1e-6) & (ids >= 0)):.3f}"
 
 
+def faiss_ivf_pq(vectors, queries, size):
+    """Returns a search under each of L2 and the inner product. On these vectors both rank as cosine does."""
+    metrics = (faiss.METRIC_L2, faiss.METRIC_INNER_PRODUCT)
+    indexes = [faiss.index_factory(vectors.shape[1], f"IVF{LISTS},PQ{size}np,RFlat", metric) for metric in metrics]
+    for index in indexes:
+        index.train(vectors)
+        index.add(vectors)
+
+    def search(probes, candidates):
+        for index in indexes:
+            faiss.extract_index_ivf(index).nprobe, index.k_factor = probes, (candidates + 0.5) / K
+            yield index.search(queries, K)[1]
+
+    return search
+
+
 def ivf_pq(vectors, queries, recall):
-    """FAISS uses L2, which on these vectors ranks as cosine does, and gives it a better recall than its inner product."""
-    print("| Code bytes | Probes | Scored again | gogpu | FAISS `IVFPQ` | FAISS with `OPQ` |\n" + "|---" * 6 + "|")
+    """FAISS's figure is that of its better metric."""
+    print("| Code bytes | Probes | Candidates | gogpu | FAISS `IVFPQ` | FAISS with `OPQ` |\n" + "|---" * 6 + "|")
     dim = vectors.shape[1]
-    for size in (dim // 24, dim // 12):
-        ours = gogpu.search.Index(dim, kind="ivf_pq", lists=LISTS, code_bytes=size)
+    for size in (32, 16):
+        ours, turn = gogpu.search.Index(dim, kind="ivf_pq", lists=LISTS, code_bytes=size), faiss.OPQMatrix(dim, size)
         ours.train(vectors)
         ours.add(vectors)
-        theirs = [faiss.index_factory(dim, f"{turn}IVF{LISTS},PQ{size}np,RFlat") for turn in ("", f"OPQ{size},")]
-        for index in theirs:
-            index.train(vectors)
-            index.add(vectors)
+        turn.train(vectors)
+        theirs = faiss_ivf_pq(vectors, queries, size), faiss_ivf_pq(turn.apply(vectors), turn.apply(queries), size)
         for probes, candidates in [(8, K), (8, CANDIDATES), (64, K), (64, CANDIDATES)]:
-            found = [ours.search(queries, K, probes=probes, candidates=candidates)[1]]
-            for index in theirs:
-                faiss.ParameterSpace().set_index_parameters(index, f"nprobe={probes},k_factor_rf={candidates / K + 1e-6}")
-                found.append(index.search(queries, K)[1])
-            print("|", " | ".join(map(str, [size, probes, candidates, *map(recall, found)])), "|", flush=True)
+            own = recall(ours.search(queries, K, probes=probes, candidates=candidates)[1])
+            others = [max(map(recall, search(probes, candidates))) for search in theirs]
+            print("|", " | ".join(map(str, [size, probes, candidates, own, *others])), "|", flush=True)
 
 
 if __name__ == "__main__":

@@ -28,8 +28,10 @@ import (
 const (
 	// Entries is the number in a book, and so the fewest vectors to train on.
 	Entries = 256
-	// MaxBytes limits a code, and MaxDim a vector, whose principal axes take dim³ steps to find.
-	MaxBytes, MaxDim = 256, 4096
+	// MaxBytes limits a code.
+	MaxBytes = 256
+	// MaxDim limits a vector, whose principal axes take dim³ steps to find.
+	MaxDim = 4096
 
 	// A byte says next to nothing about more components than this, so the weakest are left out.
 	mostPart = 16

@@ -55,8 +55,12 @@ func (s *Search) onCPU(ctx context.Context, query, turned []float32) (hits []Hit
 				return nil, ctx.Err()
 			}
 			words := tensor.Slice[[PageSlots]uint32](s.In.addresses[page], s.In.words)
+			idAt := func(lane int) int64 { return int64(words[idHigh][lane])<<32 | int64(words[idLow][lane]) }
 			var costs [PageSlots]float32
 			used := costs[:min(PageSlots, own.count-int64(i)*PageSlots)]
+			for s.Allowed != 0 && len(used) > 0 && !s.Allows(idAt(len(used)-1)) { // most pages have none of a few ids
+				used = used[:len(used)-1]
+			}
 			for w := range words[codeWords:] {
 				books, codes := (*[4][Entries]float32)(table[4*w:]), &words[codeWords+w]
 				for lane, four := range codes[:len(used)] {
@@ -64,7 +68,7 @@ func (s *Search) onCPU(ctx context.Context, query, turned []float32) (hits []Hit
 				}
 			}
 			for lane, sum := range used {
-				cost, id := bounded(sum+math.Float32frombits(words[termWord][lane])+visit.Key), int64(words[idHigh][lane])<<32|int64(words[idLow][lane])
+				cost, id := bounded(sum+math.Float32frombits(words[termWord][lane])+visit.Key), idAt(lane)
 				if cost <= limit && (s.Allowed == 0 || s.Allows(id)) {
 					hits = append(hits, Hit{id, cost, page*PageSlots + int32(lane)})
 				}
