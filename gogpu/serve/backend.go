@@ -42,6 +42,7 @@ type configuration struct {
 // worker is a place in the pool. Several may name one device.
 type worker struct {
 	name    string
+	most    int // requests in a batch, or 0 for the server's limit
 	probe   func() error
 	held    func() int64
 	status  func() (monitor.Status, error) // nil on the CPU
@@ -162,6 +163,8 @@ func (b *backend) addWorker(index int) error {
 			return err
 		}
 		w.status = func() (monitor.Status, error) { return monitor.Default().Status(gpu.UUID) }
+	} else {
+		w.most = mostOnCPU
 	}
 	b.workers = append(b.workers, w)
 	return nil

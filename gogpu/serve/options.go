@@ -37,6 +37,8 @@ const (
 	spareConnections = 4096
 	// A second lane lets one batch's work on the host overlap another's on the GPU.
 	lanes = 2
+	// A larger batch is no faster there, and one of long texts could outlast the deadline of the short ones in it.
+	mostOnCPU = 16
 )
 
 func (o *Options) check() error {

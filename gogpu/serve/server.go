@@ -94,7 +94,11 @@ func newServer(o Options, b *backend, address net.Addr) *Server {
 		s.ledger = ab.NewLedger(o.Test)
 	}
 	s.metrics = newMetrics(s)
-	s.pool = batch.Start(batch.Options{Devices: len(b.workers), Lanes: lanes, Most: o.Batch}, s.retrieve)
+	var most []int
+	for _, w := range b.workers {
+		most = append(most, min(o.Batch, cmp.Or(w.most, o.Batch)))
+	}
+	s.pool = batch.Start(most, lanes, s.retrieve)
 	s.http = &http.Server{
 		Handler: s.routes(), ErrorLog: zap.NewStdLog(s.log), MaxHeaderBytes: maxHeader, DisableGeneralOptionsHandler: true,
 		ReadTimeout: s.patience, WriteTimeout: 2*s.patience + o.Timeout, IdleTimeout: idleTimeout,

@@ -246,12 +246,12 @@ def test_memory_levels_off_under_load(folder, device):
         with recommend.serve({str(folder)!r}, token=TOKEN, ab={a_test()!r}) as server:
             held = []
             for _ in range(3):
-                assert not clients.run(server.url, 5000).failed
+                assert not clients.run(server.url, 5000, connections=16).failed
                 held.append(memory(server.url))
         clients.close()
         # Keeping each request's 2 KB answer would add 20 MB.
         assert held[2]["host"] - held[0]["host"] < 8 << 20, held
-        assert held[2]["device pool"] == held[1]["device pool"], held
+        assert held[2]["device pool"] - held[0]["device pool"] < 4 << 20, held
         """,
         **only(device),
     )

@@ -17,13 +17,6 @@ import (
 // ErrNoDevice is what items get once every device is retired.
 var ErrNoDevice = errors.New("no device is working")
 
-// Options size a pool.
-type Options struct {
-	Devices int
-	Lanes   int // batches that a device runs at once
-	Most    int // items in a batch
-}
-
 // Run does a batch's work. Its context ends once nobody waits for any of the items.
 type Run[T any] func(ctx context.Context, device, group int, items []T)
 
@@ -56,7 +49,7 @@ type flight struct {
 
 // Pool is a queue and the lanes that empty it.
 type Pool[T any] struct {
-	most  int
+	most  []int
 	run   Run[T]
 	lanes sync.WaitGroup
 
@@ -68,15 +61,15 @@ type Pool[T any] struct {
 	working int
 }
 
-// Start starts the lanes.
-func Start[T any](o Options, run Run[T]) *Pool[T] {
-	p := &Pool[T]{most: o.Most, run: run, retired: make([]bool, o.Devices), working: o.Devices}
+// Start takes the largest batch of each device, and the number of batches that one runs at once.
+func Start[T any](most []int, lanes int, run Run[T]) *Pool[T] {
+	p := &Pool[T]{most: most, run: run, retired: make([]bool, len(most)), working: len(most)}
 	p.arrived.L = &p.mu
-	for range o.Devices {
-		p.flights = append(p.flights, make([]*flight, o.Lanes))
+	for range most {
+		p.flights = append(p.flights, make([]*flight, lanes))
 	}
-	for lane := range o.Lanes {
-		for device := range o.Devices {
+	for lane := range lanes {
+		for device := range most {
 			p.lanes.Go(func() {
 				for p.turn(device, lane) {
 				}
@@ -148,7 +141,7 @@ func (p *Pool[T]) take(device, lane int, cancel context.CancelFunc) (tickets []*
 		if p.retired[device] {
 			return nil
 		}
-		if tickets = p.gather(); tickets != nil {
+		if tickets = p.gather(p.most[device]); tickets != nil {
 			break
 		}
 		p.arrived.Wait()
@@ -162,8 +155,8 @@ func (p *Pool[T]) take(device, lane int, cancel context.CancelFunc) (tickets []*
 }
 
 // gather takes the oldest item, and those that may go with it.
-func (p *Pool[T]) gather() (tickets []*ticket[T]) {
-	for next := p.waiting.Front(); next != nil && len(tickets) < p.most; {
+func (p *Pool[T]) gather(most int) (tickets []*ticket[T]) {
+	for next := p.waiting.Front(); next != nil && len(tickets) < most; {
 		t := next.Value.(*ticket[T])
 		next = next.Next()
 		if t.ctx.Err() != nil || tickets != nil && (t.alone || t.group != tickets[0].group) {

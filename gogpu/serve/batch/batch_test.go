@@ -13,7 +13,7 @@ import (
 // Time stands still in a bubble unless something sleeps, so a timer would show.
 func TestALoneItemWaitsForNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := Start(Options{Devices: 2, Lanes: 2, Most: 64}, func(context.Context, int, int, []int) {})
+		p := Start([]int{64, 64}, 2, func(context.Context, int, int, []int) {})
 		defer p.Close()
 		start := time.Now()
 		if ride, err := p.Do(t.Context(), 1, 0, false); err != nil || ride.Size != 1 || time.Since(start) > 0 {
@@ -25,7 +25,7 @@ func TestALoneItemWaitsForNothing(t *testing.T) {
 func TestABatchIsCancelledOnlyWhenNobodyWaitsForIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var lasted []time.Duration
-		p := Start(Options{Devices: 1, Lanes: 1, Most: 64}, func(ctx context.Context, _, _ int, _ []int) {
+		p := Start([]int{64}, 1, func(ctx context.Context, _, _ int, _ []int) {
 			start := time.Now()
 			<-ctx.Done()
 			lasted = append(lasted, time.Since(start))
@@ -49,13 +49,14 @@ func TestABatchIsCancelledOnlyWhenNobodyWaitsForIt(t *testing.T) {
 }
 
 func TestEachItemRunsOnceWithItsOwnKind(t *testing.T) {
-	const count, groups, most = 3000, 3, 16
+	const count, groups = 3000, 3
+	most := []int{16, 16, 4}
 	var runs [count]atomic.Int32
 	alone := func(item int) bool { return item%11 == 0 }
-	p := Start(Options{Devices: 3, Lanes: 2, Most: most}, func(_ context.Context, _, group int, items []int) {
+	p := Start(most, 2, func(_ context.Context, device, group int, items []int) {
 		time.Sleep(100 * time.Microsecond)
 		for _, item := range items {
-			if runs[item].Add(1); item%groups != group || len(items) > most || alone(item) && len(items) > 1 {
+			if runs[item].Add(1); item%groups != group || len(items) > most[device] || alone(item) && len(items) > 1 {
 				t.Errorf("group %d ran %v", group, items)
 			}
 		}

@@ -36,7 +36,7 @@ type Plan struct {
 	Requests int
 	// Rate is the mean number of arrivals a second. They come at random times, whether or not earlier ones have been
 	// answered, and each is timed from when it was due. So a stall counts for every request that it delays.
-	// At 0, each request is sent when the one before it has been answered.
+	// At 0, each connection sends a request when its last has been answered.
 	Rate    float64
 	Results int // that a good answer holds
 }
@@ -167,14 +167,10 @@ func (c *Client) Run(ctx context.Context, p Plan) (Result, error) {
 	if p.Requests < 1 || p.Requests > mostRequests || len(p.Bodies) == 0 || !(p.Rate >= 0) {
 		return Result{}, fault.Value.Errorf("load: expected bodies, 1 to %d requests and a rate of 0 or more", mostRequests)
 	}
-	connections := c.connections
-	if p.Rate == 0 {
-		connections = connections[:1]
-	}
 	latencies, failures := make([]float64, p.Requests), make([]error, p.Requests)
 	arrivals := make(chan arrival, p.Requests)
 	var senders errgroup.Group
-	for _, conn := range connections {
+	for _, conn := range c.connections {
 		senders.Go(func() (err error) {
 			defer fault.Recover(&err)
 			for a := range arrivals {

@@ -74,7 +74,7 @@ class Clients:
         print(json.dumps(message), file=self._child.stdin, flush=True)
 
     def run(self, url: str, requests: int, rate: float = 0, connections: int = 1) -> Run:
-        """At a rate of 0, each request is sent when the last is answered."""
+        """At a rate of 0, each connection sends a request when its last is answered."""
         self._tell([url.removeprefix("http://"), TOKEN, connections, requests, rate, self._results])
         assert self._child.stdout is not None
         if not (line := self._child.stdout.readline()):
