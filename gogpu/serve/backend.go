@@ -67,6 +67,7 @@ func open(ctx context.Context, source Source, o Options) (*backend, error) {
 		b.close()
 		return nil, err
 	}
+	b.releases = append(b.releases, boundGarbage())
 	return b, nil
 }
 

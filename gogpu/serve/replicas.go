@@ -38,30 +38,40 @@ func (q prepared) rank(ctx context.Context, spent *times) (results, error) {
 	return &response, err
 }
 
-// warm sends each GPU's lanes batches of every size class, so that no request waits for a kernel to compile.
+// warm sends each GPU batches of every size class, on all lanes at once. Then no request waits for a kernel to compile,
+// and the GPU's pool already holds the memory that a peak will need.
 func (r replicas) warm(ctx context.Context, settings recommend.Settings, most int) error {
-	group, ctx := errgroup.WithContext(ctx)
-	for _, each := range r {
-		if each.Info().DeviceIndex == tensor.Host {
-			continue
-		}
-		for range lanes {
-			for _, words := range []int{6, 200} {
-				group.Go(func() error { return rehearse(ctx, each, settings, words, most) })
+	for _, words := range []int{6, 200} {
+		for size := 1; size < 2*most; size *= 2 {
+			var group errgroup.Group
+			for _, each := range slices.Repeat(r, lanes) {
+				group.Go(func() error { return rehearse(ctx, each, settings, words, min(size, most)) })
+			}
+			if err := group.Wait(); err != nil {
+				return err
 			}
 		}
 	}
-	return group.Wait()
+	return nil
 }
 
-func rehearse(ctx context.Context, r *recommend.Recommender, settings recommend.Settings, words, most int) (err error) {
+func rehearse(ctx context.Context, r *recommend.Recommender, settings recommend.Settings, words, size int) (err error) {
 	defer fault.Recover(&err)
+	info := r.Info()
+	if info.DeviceIndex == tensor.Host {
+		return nil
+	}
 	request := &recommend.Request{Settings: settings, Text: new(strings.Repeat("a ", words))}
-	if info := r.Info(); !info.Text {
+	if !info.Text {
 		request.Text, request.Vector = nil, slices.Repeat([]float32{1}, info.Dim)
 	}
-	for size := 1; size < 2*most && err == nil; size *= 2 {
-		err = r.Batch(ctx, slices.Repeat([]*recommend.Request{request}, min(size, most)))[0].Err
+	queries := make([]*recommend.Query, size)
+	for i := range queries {
+		if queries[i], err = r.Prepare(ctx, request); err != nil {
+			return err
+		}
 	}
+	r.Retrieve(ctx, queries)
+	_, err = queries[0].Rank(ctx)
 	return err
 }

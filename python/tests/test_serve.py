@@ -257,6 +257,26 @@ def test_memory_levels_off_under_load(folder, device):
     )
 
 
+def test_a_process_may_end_while_it_serves(folder, device):
+    done = run(
+        f"""
+        import contextlib, threading, gogpu
+        from serving import ask
+
+        def keep_asking():
+            with contextlib.suppress(Exception):
+                while True:
+                    ask(server, text="a")
+
+        server = gogpu.recommend.serve({str(folder)!r})
+        threading.Thread(target=keep_asking, daemon=True).start()
+        ask(server, text="a")
+        """,
+        **only(device),
+    )
+    assert "panic" not in done.stderr
+
+
 @pytest.mark.gpu
 def test_a_lost_gpu_shows_in_health_and_the_process_lives(folder):
     run(
@@ -280,7 +300,7 @@ def test_the_workloads_run_and_notice_a_wrong_answer(device, monkeypatch):
     context = Context(True, label(device))
     rows = [measure(workload, context) for workload in area.workloads()]
     assert [(row.status, row.reason) for row in rows] == [("right", None)] * 3
-    assert "memory before and after: host" in rows[2].times.notes[-1]
+    assert "after it: host" in rows[2].times.notes[-1]
     fetch = area.fetch
     monkeypatch.setattr(area, "fetch", lambda url, body: fetch(url, body | {"text": "another"}))
     assert measure(rows[0].workload, Context(True, label(device))).status == "wrong"

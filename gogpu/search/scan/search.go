@@ -20,7 +20,11 @@ func (s *Search) Run(ctx context.Context, t *dispatch.Target) error {
 	p := s.plan(t.GPU.Capability())
 	p.count(t)
 	batch := p.batch()
-	workspace, release, err := t.Scratch(p.layOut(0, batch))
+	bytes := p.layOut(0, batch)
+	if bytes < 256<<20 { // a server's batches come in every size, and the pool would keep a block for each
+		bytes = dispatch.PowerOfTwo(bytes)
+	}
+	workspace, release, err := t.Scratch(bytes)
 	if err != nil {
 		return err
 	}

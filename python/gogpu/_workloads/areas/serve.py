@@ -24,7 +24,7 @@ from gogpu._workloads.workload import Goal, Times, Workload, WrongResult, requir
 
 _K, _CHECKED, _CONNECTIONS = 10, 16, 512
 _RATE, _MOST_MS = 2000, 50
-_RATES = (2500, 5000, 10_000, 15_000, 21_000, 28_000, 36_000, 46_000, 60_000)
+_RATES = (2500, 10_000, 21_000, 40_000, 60_000, 80_000, 100_000, 125_000, 150_000)
 # float16 rounds the stored rows and the query, and the encoder's sums differ a little with the batch.
 _COSINE_ERROR = 2e-3
 _OPEN = "requests arrive at random, whatever became of earlier ones, and are timed from when they were due"
@@ -128,13 +128,13 @@ def _holds(run: Run) -> bool:
 
 def _peak(context: Context) -> Times:
     """Climbs while a rate holds for a moment, and comes down until one holds for longer."""
-    rates, seconds = ((50, 100), 0.1) if context.quick else (_RATES, 0.6)
+    rates, seconds = ((50, 100), 0.1) if context.quick else (_RATES, 0.5)
     with _served(context) as (url, clients):
 
         def offer(rate: int, steps: int) -> Run:
             return clients.run(url, int(rate * seconds * steps), rate, _CONNECTIONS)
 
-        top, notes = 0, []
+        top, notes, idle = 0, [], memory(url)
         while top + 1 < len(rates) and _holds(offer(rates[top + 1], 1)):
             top += 1
         for rate in rates[top::-1]:
@@ -142,9 +142,9 @@ def _peak(context: Context) -> Times:
             if _holds(run):
                 break
             notes.append(f"{rate:,} a second did not hold: p95 {format_ms(run.p95_ms)}, and {run.failed:,} failed")
-    change = ", ".join(f"{name} {before[name] >> 20:,} then {after[name] >> 20:,} MiB" for name in after)
+    change = "; ".join(f"{name} {idle[name] >> 20}, {before[name] >> 20}, {after[name] >> 20}" for name in after)
     method = f"p95 at the highest of a ladder of rates that held it to {_MOST_MS} ms for {5 * seconds:g} s; {_OPEN}"
-    times = _times(context, _whole(run), method, *notes, f"memory before and after: {change}")
+    times = _times(context, _whole(run), method, *notes, f"MiB at the start, before that run and after it: {change}")
     # A baseline could not judge a time whose rate varies.
     return replace(times, timing=None, per_s=run.per_s if _holds(run) else 0)
 
