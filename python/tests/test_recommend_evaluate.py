@@ -27,7 +27,9 @@ def test_the_hierarchy_gains_nothing_from_independent_labels():
     assert abs(found["+ hierarchy"].gain) < 0.015
     assert found.weights == {"hierarchy": 0}
     # Had it seen the labels that it is judged by, this would be the result.
-    leaked = recommend.evaluate(table | {"copy": table["genres"]}, label_column="copy", vectors=vectors, neighbors=0, queries=150)
+    leaked = recommend.evaluate(
+        table | {"copy": table["genres"]}, label_column="copy", vectors=vectors, neighbors=0, queries=150
+    )
     assert leaked["+ hierarchy"].gain > 0.1
 
 
@@ -45,7 +47,10 @@ def test_figures_are_those_of_real_requests():
     table, vectors, _ = planted(items=120, users=0)
     table["label"] = [f"{category}|{row % 3}" for row, category in enumerate(table["category"])]
     found = recommend.evaluate(table, label_column="LABEL", vectors=vectors, k=4, seed=5)
-    reported, labels = np.random.default_rng(5).permutation(120)[1::2], [set(text.split("|")) for text in table["label"]]
+    reported, labels = (
+        np.random.default_rng(5).permutation(120)[1::2],
+        [set(text.split("|")) for text in table["label"]],
+    )
     rec = recommend.build(table, vectors=vectors)
     for name in ("semantic", "+ graph", "+ landmark", "+ hierarchy", "chosen weights", "default weights"):
         weights = dict.fromkeys(found.weights, 0) | found[name].weights

@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import shlex
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +11,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 from support import public_data
 from tastes import planted
-from text_models import real_model
+from text_models import real_model, tiny_model
 
 import gogpu
 from gogpu import recommend
@@ -120,7 +122,13 @@ def test_tiny_catalogues(device, count):
 
 
 def test_the_hierarchy_orders_relatives(device):
-    ladder = ["toys>robots>tin", "Toys > Robots", "Toys > Robots > Steel", "Toys > Dolls > Rag", "Books > Atlases > Sea"]
+    ladder = [
+        "toys>robots>tin",
+        "Toys > Robots",
+        "Toys > Robots > Steel",
+        "Toys > Dolls > Rag",
+        "Books > Atlases > Sea",
+    ]
     others = [f"{top} > {i} > {j}" for top in ("Toys", "Books", "Games") for i in range(4) for j in range(3)]
     categories = ["Toys > Robots > Tin", *ladder, None, f"{ladder[0]}|{ladder[4]}", *others]
     rec = build(np.ones((len(categories), 2)), categories, device=device)
@@ -138,7 +146,9 @@ def test_a_large_hierarchy_is_fitted_on_the_device(device):
     categories = [f"{row % 20} > {row % 400} > {row}" for row in range(count)]
     rec = build(np.ones((count, 2)), categories, neighbors=0, device=device)
     found = {item.id: item.parts["hierarchy"] for item in rec.recommend(liked=[0], k=1000, weights={"hierarchy": 1})}
-    siblings, cousins, strangers = (np.mean([found[i] for i in found if i % n == r]) for n, r in [(400, 0), (400, 20), (20, 1)])
+    siblings, cousins, strangers = (
+        np.mean([found[i] for i in found if i % n == r]) for n, r in [(400, 0), (400, 20), (20, 1)]
+    )
     assert 0.45 > siblings > 1.7 * cousins > 1.7**2 * strangers
 
 
@@ -184,6 +194,15 @@ def test_the_command_line_explains(cli, cloud):
     status, out, _ = cli("recommend", "c", "--explain", "0", "9", "--json")
     assert (status, json.loads(out)) == (0, recommend.load("c").explain(0, 9).to_dict())
     assert cli("recommend", "c", "--explain", "0", "9", "--liked", "1")[0] != 0
+
+
+def test_the_demo_writes_the_sample_and_its_commands_run(cli):
+    index, ask, _ = map(shlex.split, json.loads(cli("demo", "--films", "--json")[1])["next"])
+    assert cli(*index[1:], "--encoder", str(tiny_model()))[0] == cli(*ask[1:])[0] == 0
+    assert "model-labelled" in cli("demo", "--films")[1]
+    Path("films.csv").write_text("mine")
+    assert "another films.csv" in cli("demo", "--films")[2]
+    assert Path("films.csv").read_text() == "mine"
 
 
 def test_graphsage_keeps_queries_meaningful_and_leaves_torch_alone(device):

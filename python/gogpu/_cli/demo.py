@@ -7,12 +7,13 @@ from pathlib import Path
 
 from gogpu._cli import picture
 from gogpu._cli.demo_comparison import compare_on
-from gogpu._cli.output import print_json, progress
+from gogpu._cli.output import CommandError, print_json, progress
 from gogpu._cli.photo import MAX_PIXELS, Pixels, read_photo, sample_photo
 from gogpu._devices import device_label
 from gogpu._images.filters import make_filter
 from gogpu._ops.conv2d import conv2d
 from gogpu._placement import device_index
+from gogpu._recommend.sample import sample
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--max-pixels", type=int, default=MAX_PIXELS, metavar="N", help=f"the largest photo (default: {MAX_PIXELS:,})"
     )
+    parser.add_argument("--films", action="store_true", help="instead, write films.csv, to try the recommender on")
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
@@ -42,7 +44,34 @@ def _panels(photo: Pixels) -> dict[str, Pixels]:
     return {"original": photo, **filtered}
 
 
+def _write_films(as_json: bool) -> None:
+    target, films = Path("films.csv"), sample().read_bytes()
+    if not target.exists():
+        partial = target.with_name(f".{target.name}.part")
+        partial.write_bytes(films)
+        partial.replace(target)
+    elif not target.is_file() or target.read_bytes() != films:
+        raise CommandError(f"there is another {target} here already: move it, or use another folder")
+    steps = [
+        f"gogpu index {target} catalog/",
+        'gogpu recommend catalog/ "toys that come alive"',
+        "gogpu serve catalog/",
+    ]
+    if as_json:
+        print_json({"ok": True, "output": str(target), "next": steps})
+    else:
+        print(
+            f"Wrote {target}: invented films, whose categories and moods are model-labelled. Now try:",
+            *steps,
+            sep="\n  ",
+        )
+        print("The first downloads a sentence model of 90 MB, and needs the extra `hub`.")
+
+
 def run(args: argparse.Namespace) -> int:
+    if args.films:
+        _write_films(args.json)
+        return 0
     source = args.photo or sample_photo()
     photo = read_photo(source, args.max_pixels)
     picture.check_writable(args.out, source)
@@ -71,4 +100,5 @@ def run(args: argparse.Namespace) -> int:
         shape = "×".join(map(str, outcome.shape))
         print(f"\ngogpu.conv2d against {outcome.baseline}: a 3×3 filter on {shape} float32, made from the photo")
         print(outcome.comparison, *([f"  - {outcome.note}"] if outcome.note else []), sep="\n")
+        print("\nTo try the recommender, start with: gogpu demo --films")
     return 0 if outcome.comparison.ok else 1
