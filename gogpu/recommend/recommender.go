@@ -143,6 +143,7 @@ func (r *Recommender) Close() {
 	}
 	if r.owners.Add(-1) == 0 {
 		r.vectors.release()
+		r.graph.links.Release()
 		r.model.close()
 	}
 }

@@ -29,7 +29,8 @@ var PartNames = [partCount]string{"semantic", "graph", "landmark", "hierarchy", 
 // Parts holds a number for each part of a score.
 type Parts [partCount]float32
 
-// defaultWeights count only where a catalogue has the part.
+// defaultWeights count only where a catalogue has the part. Beyond the cosine, none has shown a clear gain on both halves
+// of a held-out task: see docs/performance.md.
 var defaultWeights = Parts{Semantic: 1}
 
 // The defaults and limits of a request.

@@ -72,7 +72,10 @@ func (r *Recommender) buildStages(ctx context.Context, o *Options) error {
 	if err != nil {
 		return err
 	}
-	if r.graph.links, err = stages.Link(ctx, device, near); err != nil || !o.Refine {
+	if r.graph.links, err = stages.Link(ctx, device, near); err != nil {
+		return err
+	}
+	if err := r.graph.links.Settle(); err != nil || !o.Refine {
 		return err
 	}
 	o.Progress("refining", 0, 0)
@@ -124,6 +127,8 @@ func (c *catalog) loadStages(v *folder.Version) error {
 	}
 	if c.hasGraph() && !links.Fits(c.Len()) || c.categories != nil && c.graph.hierarchy == nil {
 		return folder.Damaged("%s does not fit its items", stagesFile)
+	} else if c.hasGraph() {
+		return links.Settle()
 	}
 	return nil
 }

@@ -3,7 +3,6 @@
 import inspect
 import re
 import shlex
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -72,7 +71,6 @@ def statuses(words):
 def test_commands_run_in_order(page, cli, monkeypatch):
     monkeypatch.syspath_prepend(Path.cwd())  # so that sys.path is restored after a suite has added its folder
     Path("photos").mkdir()
-    shutil.copy(gogpu.recommend.sample(), ".")
     for name in ("a.jpg", "b.png", "photos/c.jpg", "photos/d.png"):
         Image.effect_noise((64, 48), 40).convert("RGB").save(name)
     Path("my_suite.py").write_text("".join(text for text in examples(page) if "def bench_" in text), encoding="utf-8")

@@ -46,13 +46,22 @@ def test_the_hierarchy_gains_from_labels_that_go_together(device, by):
 def test_figures_are_those_of_real_requests():
     table, vectors, _ = planted(items=120, users=0)
     table["label"] = [f"{category}|{row % 3}" for row, category in enumerate(table["category"])]
-    found = recommend.evaluate(table, label_column="LABEL", vectors=vectors, k=4, seed=5)
+    table["sales"], options = list(range(120)), {"vectors": vectors, "popularity_column": "sales"}
+    found = recommend.evaluate(table, label_column="LABEL", k=4, seed=5, **options)
     reported, labels = (
         np.random.default_rng(5).permutation(120)[1::2],
         [set(text.split("|")) for text in table["label"]],
     )
-    rec = recommend.build(table, vectors=vectors)
-    for name in ("semantic", "+ graph", "+ landmark", "+ hierarchy", "chosen weights", "default weights"):
+    rec = recommend.build(table, **options)
+    for name in (
+        "semantic",
+        "+ graph",
+        "+ landmark",
+        "+ hierarchy",
+        "+ popularity",
+        "chosen weights",
+        "default weights",
+    ):
         weights = dict.fromkeys(found.weights, 0) | found[name].weights
         lists = rec.recommend_many([{"liked": row} for row in reported], k=4, diversity=0, weights=weights)
         shared = [

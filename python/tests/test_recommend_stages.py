@@ -112,6 +112,14 @@ def test_islands_duplicates_and_zero_vectors(device):
         assert np.nanmax(scores(rec, part, liked=[80])) == 0
 
 
+def test_a_graph_past_the_exact_search_links_the_nearest(device):
+    count, rng = 20_001 if device == "cpu" else 2_000_001, np.random.default_rng(0)
+    vectors = unit(rng.standard_normal((count, 8), np.float32))
+    rec, rows = build(vectors, neighbors=3, device=device), rng.integers(count, size=20)
+    closest = [np.argpartition(-(vectors @ vectors[row]), 1)[:2] for row in rows]  # itself and another
+    assert sum(len(rec.explain(*pair)) == 2 for pair in closest) >= 19
+
+
 @pytest.mark.parametrize("count", [1, 2, 3, 9, 17])
 def test_tiny_catalogues(device, count):
     rec = build(np.random.default_rng(0).random((count, 3)), ["a"] * count, neighbors=16, refine=True, device=device)

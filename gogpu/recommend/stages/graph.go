@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 
+	"gogpu/gogpu/device"
+	"gogpu/gogpu/device/cpu"
 	"gogpu/gogpu/dispatch"
 	"gogpu/gogpu/graph"
 	"gogpu/gogpu/tensor"
@@ -23,11 +25,13 @@ type Graph struct {
 	Offsets, Targets []int32
 	Lengths          []float32
 	Distances        []float32 // as [item][landmark], and infinite where there is no path
+
+	buffer device.Buffer // holds the arrays, once they are settled
 }
 
 // Link makes the graph of some neighbours, and measures the distances from its landmarks.
-func Link(ctx context.Context, device int, n *Neighbors) (*Graph, error) {
-	s := begin(ctx, device)
+func Link(ctx context.Context, on int, n *Neighbors) (*Graph, error) {
+	s := begin(ctx, on)
 	defer s.end()
 	src, dst, lengths := make([]int32, 0, len(n.Rows)), make([]int32, 0, len(n.Rows)), make([]float32, 0, len(n.Rows))
 	for at, row := range n.Rows {
@@ -45,7 +49,7 @@ func Link(ctx context.Context, device int, n *Neighbors) (*Graph, error) {
 		return nil, err
 	}
 	defer whole.Close()
-	g := &Graph{n.K, make([]int32, n.Items+1), make([]int32, whole.Edges), make([]float32, whole.Edges), make([]float32, n.Items*landmarks)}
+	g := &Graph{n.K, make([]int32, n.Items+1), make([]int32, whole.Edges), make([]float32, whole.Edges), make([]float32, n.Items*landmarks), nil}
 	return g, g.fetch(ctx, &b.Target, whole)
 }
 
@@ -65,6 +69,29 @@ func (g *Graph) fetch(ctx context.Context, t *dispatch.Target, whole *graph.Grap
 		}
 		return cmp.Or(dispatch.Fetch(ctx, t, g.Offsets, c.Offsets), dispatch.Fetch(ctx, t, g.Targets, c.Targets), dispatch.Fetch(ctx, t, g.Lengths, c.Weights))
 	})
+}
+
+// Settle moves the arrays off Go's heap, where the collector would let a server grow by their size again. The graph
+// must then be released.
+func (g *Graph) Settle() (err error) {
+	words := len(g.Distances) + len(g.Offsets) + len(g.Targets) + len(g.Lengths)
+	if g.buffer, err = cpu.Get().Memory().Alloc(4*int64(words), device.Legacy); err == nil {
+		move(&g.Lengths, move(&g.Targets, move(&g.Offsets, move(&g.Distances, g.buffer.Ptr()))))
+	}
+	return err
+}
+
+func move[T int32 | float32](values *[]T, to uintptr) (end uintptr) {
+	moved := tensor.Slice[T](to, int64(len(*values)))
+	*values = moved[:copy(moved, *values)]
+	return to + 4*uintptr(len(moved))
+}
+
+// Release frees a settled graph, which nothing may be using. The graph may be nil.
+func (g *Graph) Release() {
+	if g != nil && g.buffer != nil {
+		g.buffer.Release()
+	}
 }
 
 // Fits reports whether a graph that was read from a file is safe to use on so many items.

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from gogpu._lab.progress import progress_bar
+from gogpu._lab.progress import watching
 from gogpu._recommend import held_out
 from gogpu._recommend.build import build
 from gogpu._recommend.evaluation import Evaluation, Row, Sample
@@ -29,7 +29,7 @@ def evaluate(
     k: int = 10,
     queries: int = 2000,
     seed: int = 0,
-    progress: bool = False,
+    progress: bool | None = None,
     **options: Any,
 ) -> Evaluation:
     """Measures what each stage adds on a held-out task. `catalog` and `options` are as for `build`.
@@ -64,15 +64,16 @@ def evaluate(
             task = held_out.Likes(rec, k, queries, seed)
         else:
             task = held_out.Labels(rec, label_column, options.get("category_separator", "|"), by, k, queries, seed)
+            if options.get("popularity_column"):
+                task.popularity = rec.column(options["popularity_column"])
             if options.get("vectors") is not None:
                 task.notes.append(
                     "The vectors are your own: the figures hold only if they were made without the labels."
                 )
-    trial = _Trial(task, common)
-    with progress_bar("rounds", 0, progress) as bar:
+    trial = _Trial(task, common | {"progress": False})
+    with watching(lambda: (f"round {trial.rounds}", 0, 0), progress):
         for one in task.rounds():
             trial.run(one, variants)
-            bar.update()
     return trial.report()
 
 
@@ -80,7 +81,7 @@ class _Trial:
     """Collects a result for each query of each round, and its candidates, so that any weights can be tried later."""
 
     def __init__(self, task: Task, options: dict[str, Any]) -> None:
-        self.task, self.options, self.k = task, options, task.k
+        self.task, self.options, self.k, self.rounds = task, options, task.k, 0
         self.size = min(max(50, 4 * task.k), task.count)
         self.queries, self.splits = list[int](), list[int]()
         self.results: dict[str, list[float]] = collections.defaultdict(list)
@@ -90,6 +91,7 @@ class _Trial:
         self.variants: dict[str, Recommender] = {}
 
     def run(self, one: Round, variants: Mapping[str, dict[str, Any]]) -> None:
+        self.rounds += 1
         self.queries += one.queries
         self.splits += [one.split] * len(one.queries)
 

@@ -61,6 +61,7 @@ class Task:
     """Rounds are built from the vectors and tables of one recommender, with rows for ids."""
 
     title: str
+    popularity: list[float | None] | None = None
 
     def __init__(self, rec: Recommender, k: int, seed: int) -> None:
         self.k, self.count, self.random = k, len(rec), np.random.default_rng(seed)
@@ -82,6 +83,8 @@ class Task:
         table: dict[str, Any] = {"id": list(range(self.count))}
         if names:
             table["category"] = [[names[i] for i in some if names[i]] for some in self.categories]
+        if self.popularity:
+            table["popularity"], more["popularity_column"] = self.popularity, "popularity"
         return {"catalog": table, "vectors": self.vectors, "text_columns": [], **more}
 
 
@@ -140,6 +143,8 @@ class Labels(Task):
             return _jaccard(labels[items[query]], labels[row]) / self.k
 
         fixed = {"commonest labels": commonest}
+        if counts := self.popularity:
+            fixed["most popular"] = sorted(range(self.count), key=lambda row: -(counts[row] or 0))
         return Round(split, options, queries, requests, judge, lambda query: [items[query]], fixed)
 
 
