@@ -9,11 +9,12 @@ import (
 
 // categories are the distinct paths in a column, such as Toys > Robots, and the distinct sets of them that items have.
 type categories struct {
-	column *table.Column
-	paths  [][]string
-	keys   []string // of each path
-	sets   [][]int32
-	setOf  []int32 // for each row
+	column    *table.Column
+	separator string
+	paths     [][]string
+	keys      []string // of each path
+	sets      [][]int32
+	setOf     []int32 // for each row
 }
 
 func splitPath(text string) (path []string) {
@@ -28,22 +29,20 @@ func splitPath(text string) (path []string) {
 // pathKey ignores case, and starts with the key of every ancestor.
 func pathKey(path []string) string { return strings.ToLower(strings.Join(path, ">")) + ">" }
 
-func splitCategories(cell, separator string) []string {
-	return strings.Split(strings.ReplaceAll(cell, table.ListSeparator, separator), separator)
-}
+func (c *categories) split(cell string) []string { return strings.Split(cell, c.separator) }
 
 func readCategories(column *table.Column, separator string) *categories {
-	c := &categories{column: column, setOf: make([]int32, column.Cells.Len())}
+	c := &categories{column: column, separator: separator, setOf: make([]int32, column.Cells.Len())}
 	setNumbers, pathNumbers := map[string]int32{}, map[string]int32{}
 	if column.Kind == table.List {
-		separator = table.ListSeparator
+		c.separator = table.ListSeparator
 	}
 	for row := range c.setOf {
 		cell := column.Cells.At(row)
 		number, known := setNumbers[cell]
 		if !known {
 			var set []int32
-			for _, text := range splitCategories(cell, separator) {
+			for _, text := range c.split(cell) {
 				path := splitPath(text)
 				if path == nil {
 					continue

@@ -106,7 +106,9 @@ func (p *whereParser) filter(object json.RawMessage, depth int) (test, error) {
 			return not(t), err
 		}
 		column, err := p.items.Find(key)
-		if err != nil {
+		if err != nil && key == "id" { // as results call it
+			column = p.ids
+		} else if err != nil {
 			return nil, fmt.Errorf("%w, or $and, $or or $not", err)
 		}
 		t, err := p.condition(column, value, depth+1)
@@ -218,7 +220,7 @@ func (p *whereParser) among(c *table.Column, values ...json.RawMessage) (test, e
 		return func(row int32) bool { return has(numbers[row]) || missing && math.IsNaN(numbers[row]) }, nil
 	}
 	if p.categories != nil && c == p.categories.column {
-		return p.categories.under(cells), nil
+		return p.inCategories(cells)
 	}
 	has := memberOf(cells)
 	if c.Kind == table.List {
@@ -227,6 +229,28 @@ func (p *whereParser) among(c *table.Column, values ...json.RawMessage) (test, e
 		}, nil
 	}
 	return func(row int32) bool { return has(c.Cells.At(int(row))) }, nil
+}
+
+// inCategories takes a value such as Adventure|Comedy, which an item's own fields may have given, to mean both.
+func (p *whereParser) inCategories(values []string) (test, error) {
+	var tests []test
+	var single []string
+	for _, value := range values {
+		names := p.categories.split(value)
+		if len(names) == 1 {
+			single = append(single, value)
+			continue
+		}
+		each := make([]test, len(names))
+		for i := range names {
+			if err := p.count(0); err != nil {
+				return nil, err
+			}
+			each[i] = p.categories.under(names[i : i+1])
+		}
+		tests = append(tests, allOf(each))
+	}
+	return anyOf(append(tests, p.categories.under(single))), nil
 }
 
 var isoDate = regexp.MustCompile(`^\d{4}-\d\d`)

@@ -240,11 +240,12 @@ def test_a_part_or_a_cap_needs_its_data():
 def test_vectors_may_be_of_any_kind_and_strides(device):
     shop = Shop(300, 13)
     wide = np.repeat(shop.vectors * 1e6, 2, axis=1)
-    for vectors in (wide[:, ::2], gogpu.asarray(wide[:, ::2].astype(np.float32), device=device)):
+    column = np.fromiter(shop.vectors, object)
+    for vectors in (wide[:, ::2], column, gogpu.asarray(wide[:, ::2].astype(np.float32), device=device)):
         rec = shop.build(vectors=vectors, device=device)
         np.testing.assert_allclose(rec.vectors(), shop.vectors, atol=1e-6)
     np.testing.assert_array_equal(rec.vectors([1006, "1000"]), rec.vectors()[[2, 0]])
-    assert rec.recommend(gogpu.asarray(shop.vectors[5], device=device), weights=ONLY_SEMANTIC)[0].id == shop.ids[5]
+    assert rec.recommend(gogpu.asarray(shop.vectors[5:6], device=device), weights=ONLY_SEMANTIC)[0].id == shop.ids[5]
 
 
 @pytest.mark.parametrize(

@@ -69,6 +69,7 @@ def assert_clean(rec):
     assert (info.id_column.lower(), info.category_column.lower(), info.categories) == ("id", "genres", 3)
     assert [name.lower() for name in info.text_columns] == ["title", "genres"]
     assert rec.recommend(liked=3, where={"genres": "toys", "price": {"$lt": 100}}).ids == [2]
+    assert rec.recommend(liked=3, where={"genres": ["Science|Toys > Robots", "Home|Toys"]}).ids == [2]
 
 
 @pytest.mark.parametrize("name", SAVED)
@@ -106,7 +107,7 @@ def test_ids_come_back_as_they_were_written(read, source, ids):
     rec = read(source)
     assert [(id, type(id)) for id in rec.ids()] == [(id, type(id)) for id in ids]
     assert rec.recommend(liked=[ids[0]], exclude=[ids[1]]).ids == [ids[2]]
-    assert rec.recommend([1, 1, 1], where={rec.info.id_column: ids[1]}).ids == [ids[1]]
+    assert rec.recommend([1, 1, 1], where={"id": ids[1]}).ids == [ids[1]]
 
 
 def test_quotes_that_were_never_escaped_stay_text(read):

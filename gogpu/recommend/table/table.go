@@ -87,7 +87,7 @@ func (t *Table) Find(name string) (*Column, error) {
 		}
 	}
 	for _, c := range t.Columns {
-		if Fold(c.Name) == Fold(name) {
+		if folded := Fold(name); folded != "" && Fold(c.Name) == folded {
 			return c, nil
 		}
 	}

@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="FOLDER", help="a catalogue that `gogpu index` wrote")
     # With "?", a text that followed an option would be refused.
     parser.add_argument(
-        "text", metavar="TEXT", help="what to look for; optional with --liked or --user"
+        "text", metavar="[TEXT]", help="what to look for; optional with --liked or --user"
     ).required = False
     parser.add_argument("--liked", metavar="ID", nargs="+", action="extend", help="items to find more like")
     parser.add_argument("--user", metavar="ID", help="a user of the catalogue's interactions")

@@ -7,6 +7,8 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from gogpu._arguments import PathLike, is_path, to_hex
 from gogpu._dtypes import find
 from gogpu._encoder import hub
@@ -70,6 +72,8 @@ def build(
         "dtype": str(dtype) if stored is None else stored.name,
         "device": None if device is None else device_index(device),
     }
+    if getattr(vectors, "dtype", None) == np.dtype(object):  # a DataFrame's column of arrays
+        vectors = np.stack(vectors)
     if graphsage and interactions is None:
         raise ValueError(f"{_OP}: graphsage needs interactions to train on")
     if graphsage:

@@ -32,6 +32,8 @@ def _request(request: Any) -> dict[str, Any]:
             raise TypeError("recommend: expected one text, got a list: use liked= for ids, or recommend_many")
         if (isinstance(text, Iterable) and not isinstance(text, bytes)) or hasattr(text, "__dlpack__"):
             request["vector"] = request.pop("text")
+    if len(getattr(vector := request.get("vector"), "shape", ())) == 2 and vector.shape[0] == 1:
+        request["vector"] = json.loads(to_json("recommend", vector))[0]
     lists = {name: _listed(request[name]) for name in ("liked", "exclude", "fields") if name in request}
     return {name: value for name, value in (request | lists).items() if value is not None}
 
