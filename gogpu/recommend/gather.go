@@ -74,7 +74,7 @@ func (k *ranker) searchAmong(rows, taken []int32, depth int) error {
 		return !found
 	}
 	if many := 2*len(taken) > search.MaxK; many || k.caps.binding() {
-		room := searchRooms.Get().(*searchRoom) //nolint:errcheck // it holds nothing else
+		room := searchRooms.Get().(*searchRoom)
 		defer searchRooms.Put(room)
 		room.rows = k.caps.openRows(room.rows, rows, k.r.Len())
 		if rows = room.rows; many {

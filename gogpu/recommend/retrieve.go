@@ -104,7 +104,7 @@ func (r *Recommender) search(ctx context.Context, queries []*Query, depth int, a
 	if len(queries) == 0 {
 		return nil
 	}
-	room := searchRooms.Get().(*searchRoom) //nolint:errcheck // it holds nothing else
+	room := searchRooms.Get().(*searchRoom)
 	defer searchRooms.Put(room)
 	room.vectors, room.scores, room.ids = room.vectors[:0], resized(room.scores, len(queries)*depth), resized(room.ids, len(queries)*depth)
 	for _, q := range queries {
