@@ -131,6 +131,24 @@ func (r *Recommender) search(ctx context.Context, queries []*Query, depth int, a
 	return nil
 }
 
+// Warm compiles the kernels of a batch's search, for up to `most` queries. They depend on its depth, so the first
+// request with a filter or a large k would otherwise hold up its whole batch.
+func (r *Recommender) Warm(ctx context.Context, most int) error {
+	if r.index.Info().Devices[0] == tensor.Host {
+		return nil
+	}
+	return r.use(func() (err error) {
+		q := &Query{vector: make([]float32, r.vectors.dim)}
+		r.vectors.load(q.vector, 0)
+		for _, depth := range []int{1, 16, shallowSearch, 256, 512, deepSearch} {
+			for size := 1; size < 2*most && err == nil; size *= 2 {
+				err = r.search(ctx, slices.Repeat([]*Query{q}, min(size, most)), min(depth, r.Len()), nil)
+			}
+		}
+		return err
+	})
+}
+
 // Batch answers many requests. Each response has its own error.
 func (r *Recommender) Batch(ctx context.Context, requests []*Request) []Response {
 	const step = 1024 // bounds the hits held at once

@@ -41,6 +41,11 @@ func (q prepared) rank(ctx context.Context, spent *times) (results, error) {
 // warm sends each GPU batches of every size class, on all lanes at once. Then no request waits for a kernel to compile,
 // and the GPU's pool already holds the memory that a peak will need.
 func (r replicas) warm(ctx context.Context, settings recommend.Settings, most int) error {
+	for _, each := range r {
+		if err := each.Warm(ctx, most); err != nil {
+			return err
+		}
+	}
 	for _, words := range []int{6, 200} {
 		for size := 1; size < 2*most; size *= 2 {
 			var group errgroup.Group

@@ -127,7 +127,9 @@ def test_a_near_item_in_every_category_gives_way(device):
     assert rec.recommend([1, 0], 1, max_per_category=1).ids == [0]
 
 
-@pytest.mark.parametrize(("kind", "dtype"), [("flat", "bfloat16"), ("ivf_flat", "float16"), ("graph", "float16")])
+@pytest.mark.parametrize(
+    ("kind", "dtype"), [("flat", "bfloat16"), ("ivf_flat", "float16"), ("ivf_pq", "float16"), ("graph", "float16")]
+)
 def test_other_indexes_find_near_items_and_rare_ones(device, kind, dtype, tmp_path):
     shop = stocked(device, 12_000, 96)[0]
     rec = shop.build(device=device, kind=kind, dtype=dtype, neighbors=0)
