@@ -14,6 +14,11 @@ func TableRead(path string) (Handle, Pending) {
 	return later(func(ctx context.Context) (*table.Table, error) { return table.Read(ctx, unhex(path)) })
 }
 
+// TableParse reads a file's text.
+func TableParse(source, text string) (Handle, Pending) {
+	return later(func(ctx context.Context) (*table.Table, error) { return table.Parse(ctx, source, text) })
+}
+
 // TableFromColumns takes a JSON array for each column.
 func TableFromColumns(source string, names, columns []string) (Handle, Pending) {
 	return later(func(ctx context.Context) (*table.Table, error) { return table.FromJSON(ctx, source, names, columns) })

@@ -77,6 +77,16 @@ def test_a_file_reads_the_same_however_it_was_saved(read, name):
     assert_clean(read(SAVED[name]))
 
 
+def test_other_encodings_are_named(read):
+    data = "id;name\n1;Кот\n2;Пёс\n3;Ёж\n".encode("cp1251")
+    assert "was read as Windows-1252" in str(read(data))
+    assert read(data, encoding="cp1251").column("name") == ["Кот", "Пёс", "Ёж"]
+    for encoding in ("utf-8", "unheard-of"):
+        with pytest.raises(ValueError, match=f"cannot read .* as '{encoding}'"):
+            read(data, encoding=encoding)
+    assert read("name\né\n".encode() + b"\xe9\ne\n").column("name") == ["é", "é", "e"]
+
+
 def test_objects_read_as_files_do(read):
     pandas = pytest.importorskip("pandas")
     frame = pandas.DataFrame(OBJECTS)

@@ -3,9 +3,11 @@ package table
 import (
 	"context"
 	"io"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"gogpu/gogpu/fault"
 	"gogpu/gogpu/store"
@@ -40,7 +42,7 @@ func Read(ctx context.Context, path string) (*Table, error) {
 	if size > MaxBytes {
 		return nil, t.Errorf("expected at most %s, got %s", fault.Bytes(MaxBytes), fault.Bytes(size))
 	}
-	return Parse(ctx, t.Source, text.String())
+	return Parse(ctx, strconv.Quote(filepath.Base(path)), text.String()) // notes travel with a catalogue, and paths should not
 }
 
 // preamble matches comments before JSON, and fence the start of a block that was copied from Markdown.
@@ -62,6 +64,19 @@ func unwrapped(text string) string {
 	return text
 }
 
+// asUTF8 goes by lines, so that one stray byte does not spoil the accents of a whole file.
+func (t *Table) asUTF8(text string) string {
+	if utf8.ValidString(text) {
+		return text
+	}
+	t.Notes = append(t.Notes, t.Source+": it is not UTF-8, and was read as Windows-1252; if that garbles it, set encoding")
+	var clean strings.Builder
+	for line := range strings.Lines(text) {
+		clean.WriteString(store.AsUTF8(line))
+	}
+	return clean.String()
+}
+
 // Parse is Read, for text in UTF-8 or Windows-1252.
 func Parse(ctx context.Context, source, text string) (*Table, error) {
 	t := &Table{Source: source, lines: []int32{}}
@@ -73,7 +88,7 @@ func Parse(ctx context.Context, source, text string) (*Table, error) {
 	if text = strings.TrimRight(text, "\x00\x1a"); strings.Contains(text, "\x00") {
 		return nil, t.Errorf("expected CSV or JSON Lines, got a file that is not text")
 	}
-	if text = store.AsUTF8(strings.TrimPrefix(text, "\ufeff")); len(text) > MaxBytes {
+	if text = t.asUTF8(strings.TrimPrefix(text, "\ufeff")); len(text) > MaxBytes {
 		return nil, t.Errorf("expected at most %s as UTF-8", fault.Bytes(MaxBytes))
 	}
 	if strings.Contains(text, "\r") {

@@ -20,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "An old catalogue stays whole until the new one is. Example: gogpu index movies.csv catalog/"
     parser.add_argument("catalog", metavar="TABLE", help="a CSV, TSV or JSON Lines file, with a row for each item")
     parser.add_argument("folder", metavar="FOLDER", help="a new or empty folder, or a catalogue to replace")
+    parser.add_argument("--encoding", help="of the tables, such as cp1251 (default: UTF-8, UTF-16 or Windows-1252)")
     parser.add_argument("--device", help="such as cpu or cuda:1 (default: the first GPU, else the CPU)")
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
 

@@ -32,6 +32,7 @@ def build(
     category_column: str | None = None,
     category_separator: str = "|",
     popularity_column: str | None = None,
+    encoding: str | None = None,
     encoder: Any = None,
     vectors: Any = None,
     interactions: Any = None,
@@ -49,7 +50,8 @@ def build(
     """A recommender for a table of items: a CSV, TSV or JSON Lines file, a DataFrame, or a list of dicts.
 
     A column left as None is guessed from the names, and `.info` says how. Give "" to have none. A category cell may
-    hold several, as `Adventure|Comedy`, and paths, as `Toys > Robots`.
+    hold several, as `Adventure|Comedy`, and paths, as `Toys > Robots`. `encoding` is that of the files, if it is not
+    UTF-8, UTF-16 or Windows-1252.
 
     The text columns are embedded by `encoder`: a gogpu.Encoder, a hub name or a folder, by default all-MiniLM-L6-v2.
     Or give your own `vectors`, a row for each item; an encoder is then only for requests by text, and there is none by
@@ -79,8 +81,8 @@ def build(
     if graphsage:
         from gogpu._recommend import sage  # without torch, this fails before any work is done
     # The tables come first, so that a fault in them does not wait for a model's download.
-    items = tables.read(_OP, "catalog", catalog)
-    events = items if interactions is None else tables.read(_OP, "interactions", interactions)
+    items = tables.read(_OP, "catalog", catalog, encoding)
+    events = items if interactions is None else tables.read(_OP, "interactions", interactions, encoding)
     draft = core.recommend_draft(items, events, tables.to_json(_OP, options))
     folder = "" if encoder is None and vectors is not None else to_hex(_OP, _choose_encoder(encoder, options))
 

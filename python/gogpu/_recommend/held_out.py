@@ -37,7 +37,7 @@ class Round:
 
 def hide_column(catalog: Any, label_column: str | None, options: dict[str, Any]) -> tuple[str, list[str]]:
     """The labels' column, as the table spells it, and the text columns without it."""
-    items, given = tables.read(OP, "catalog", catalog), options.get("text_columns")
+    items, given = tables.read(OP, "catalog", catalog, options.get("encoding")), options.get("text_columns")
     known = {"id_column": options.get("id_column"), "text_columns": [given] if isinstance(given, str) else given}
 
     def columns(category: str | None) -> tuple[str, list[str]]:

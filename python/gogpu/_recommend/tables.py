@@ -6,14 +6,17 @@ import decimal
 import json
 import math
 import os
+import stat
 import uuid
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from gogpu._arguments import is_path, to_hex
+from gogpu._arguments import is_path, shown, to_hex
 from gogpu._native import core
+
+_MAX_BYTES = 2 << 30
 
 
 def _as_data(value: Any) -> Any:
@@ -95,12 +98,23 @@ def _columns(op: str, name: str, source: Any) -> list[tuple[Any, Any]]:
     return [(key, [row.get(key) for row in rows]) for key in dict.fromkeys(key for row in rows for key in row)]
 
 
-def read(op: str, name: str, source: Any) -> Any:
+def _decoded(op: str, path: Any, encoding: str) -> str:
+    with open(path, "rb") as file:
+        data = file.read()
+    try:
+        return data.decode(encoding)
+    except (LookupError, UnicodeError) as error:
+        raise ValueError(f"{op}: cannot read {shown(path)} as {encoding!r}: {error}") from None
+
+
+def read(op: str, name: str, source: Any, encoding: str | None) -> Any:
     """A handle to a table. `name` is the argument's."""
     if is_path(source):
         path = to_hex(op, source)
-        os.stat(source)  # for Python's own FileNotFoundError
-        return core.table_read(path)
+        info = os.stat(source)  # for Python's own FileNotFoundError
+        if encoding is None or not stat.S_ISREG(info.st_mode) or info.st_size > _MAX_BYTES:  # Go refuses the last two
+            return core.table_read(path)
+        return core.table_parse(json.dumps(os.path.basename(source)), _decoded(op, source, encoding))
     columns = _columns(op, name, source)
     return core.table_from_columns(
         name, [str(key) for key, _ in columns], [_column(op, key, values) for key, values in columns]
