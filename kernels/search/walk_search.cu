@@ -187,11 +187,13 @@ extern "C" __global__ void
 
   // The table and the beam that is not in use lie side by side, and are room enough.
   Hit* const hits = (Hit*)(beam < next ? (Item*)table : next);
+  bool unsorted = p.allow;
   for (int i = threadIdx.x; i < kept; i += THREADS) {
     const int node = beam[i].tie / 2;
     hits[i] = empty(beam[i]) || !p.allows(node) ? Hit::worst() : Hit::of(beam[i].key, p.ids ? p.ids[node] : node);
+    unsorted |= i > 0 && i <= w.k && beam[i].key == beam[i - 1].key;
   }
-  block_sort<THREADS>(hits, kept);
+  if (__syncthreads_or(unsorted)) block_sort<THREADS>(hits, kept);
   for (int i = threadIdx.x; i < w.k; i += THREADS) {
     const long long id = hits[i].tie;
     w.scores[query * w.k + i] = oriented(p, id < 0 ? __int_as_float(0xff800000) : score_of<true>(hits[i].key));
