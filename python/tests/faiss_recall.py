@@ -7,6 +7,7 @@ must be a multiple of 32. A result counts if it is as near as the k-th true neig
 """
 
 import sys
+from functools import partial
 from pathlib import Path
 
 import faiss
@@ -58,13 +59,48 @@ def ivf_pq(vectors, queries, recall):
         turn.train(vectors)
         theirs = faiss_ivf_pq(vectors, queries, size), faiss_ivf_pq(turn.apply(vectors), turn.apply(queries), size)
         for probes, candidates in [(8, K), (8, CANDIDATES), (64, K), (64, CANDIDATES)]:
+<<<<<<< HEAD
             own = recall(ours.search(queries, K, probes=probes, candidates=candidates)[1])
             others = [max(map(recall, search(probes, candidates))) for search in theirs]
             print("|", " | ".join(map(str, [size, probes, candidates, own, *others])), "|", flush=True)
+=======
+            found = [ours.search(queries, K, probes=probes, candidates=candidates)[1]]
+            for index in theirs:
+                faiss.ParameterSpace().set_index_parameters(
+                    index, f"nprobe={probes},k_factor_rf={candidates / K + 1e-6}"
+                )
+                found.append(index.search(queries, K)[1])
+            print("|", " | ".join(map(str, [size, probes, candidates, *map(recall, found)])), "|", flush=True)
+>>>>>>> c08f0d2 (Give the graph index its own page, and compare its recall with FAISS)
+
+
+def graph(vectors, queries, recall):
+    """The bottom layer of HNSW has twice M links, and its efSearch is the candidates. In brackets are the vectors scored."""
+    print("| Degree | Bits | Candidates | gogpu | FAISS `HNSW` | with `efConstruction=200` |\n" + "|---" * 6 + "|")
+    dim = vectors.shape[1]
+    for degree, bits in [(16, None), (32, None), (32, 8)]:
+        ours = gogpu.search.Index(dim, kind="graph", degree=degree, bits=bits, devices="cpu")
+        ours.add(vectors)
+        theirs = [faiss.index_factory(dim, f"HNSW{degree // 2},{'SQ8' if bits else 'Flat'}") for _ in range(2)]
+        theirs[1].hnsw.efConstruction = 200
+        for index in theirs:
+            index.train(vectors)
+            index.add(vectors)
+        for candidates in (16, 32, 64, 128):
+            search = partial(ours.search, queries, K, candidates=candidates)
+            found = [(search()[1], gogpu.bench(search, seconds=0.01).flops / (2 * dim))]
+            for index in theirs:
+                index.hnsw.efSearch = candidates
+                faiss.cvar.hnsw_stats.reset()
+                found.append((index.search(queries, K)[1], faiss.cvar.hnsw_stats.ndis))
+            cells = [f"{recall(ids)} ({scored / len(queries):,.0f})" for ids, scored in found]
+            print("|", " | ".join(map(str, [degree, bits or 32, candidates, *cells])), "|", flush=True)
 
 
 if __name__ == "__main__":
     rows = read(Path(sys.argv[1]))
     vectors, queries = rows[:-QUERIES], rows[-QUERIES:]
     print(f"Recall@{K} of {QUERIES:,} queries among {len(vectors):,} × {vectors.shape[1]}, FAISS {faiss.__version__}\n")
-    ivf_pq(vectors, queries, judge(vectors, queries))
+    for compare in (ivf_pq, graph):
+        compare(vectors, queries, judge(vectors, queries))
+        print()

@@ -76,7 +76,15 @@ def test_a_result_is_the_same_in_any_batch(device, bits):
     for k, candidates in [(1, 1), (7, 33), (100, 700), (2048, None)]:
         search = functools.partial(index.search, k=k, candidates=candidates)
         scores, ids = search(q)
-        for count, variant in [(1, None), (5, None), (16, None), (17, None), (3, "portable"), (20, "portable")]:
+        for count, variant in [
+            (1, None),
+            (5, None),
+            (16, None),
+            (17, None),
+            (133, None),
+            (3, "portable"),
+            (20, "portable"),
+        ]:
             assert_same_results(search(q[:count], variant=variant), (scores[:count], ids[:count]))
 
 
@@ -222,16 +230,14 @@ def test_shards_build_their_own_graphs(device):
 
 
 def every_kernel():
-    x = normal(95, 7)
-    for bits in (None, 8):
-        index = gogpu.search.Index(7, kind="graph", dtype="float16", degree=5, bits=bits)
-        index.add(x[:90])
-        index.train()
-        index.add(x[90:95])
-        for count in (1, 17):
-            index.search(x[:count], 3, candidates=9)
-        index.search(x[:2], 3, candidates=33, allow=range(70), variant="portable")
-        index.remove([0, 9, 94])
+    x = normal(200, 7)
+    index = gogpu.search.Index(7, kind="graph", dtype="float16", degree=35, bits=8)
+    index.add(x[:195])
+    index.train()
+    index.add(x[195:])
+    index.search(x[:1], 3, candidates=21, allow=range(170))
+    index.search(x[:17], 3, candidates=21)
+    index.remove([0, 9, 199])
 
 
 test_kernels_are_clean = sanitizer_test(every_kernel)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,7 +12,7 @@ from gogpu._peers import Unavailable
 from gogpu._workloads.areas.search import indexed
 from gogpu._workloads.context import Context
 from gogpu._workloads.embeddings import DIM, clustered
-from gogpu._workloads.timing import OURS, Sides, time_work
+from gogpu._workloads.timing import OURS, Sides, time_work, timed_once
 from gogpu._workloads.workload import Goal, Times, Workload, WrongResult, require_right
 
 _EXACT = "exact search"
@@ -28,21 +27,23 @@ def _measure(context: Context, size: int, bits: int | None) -> dict[str, Times]:
     """Every row of one index, which is too large to keep, and too slow to build twice."""
     torch = context.torch()
     if context.quick:
-        size = 20_000
+        size = 300
     elif torch.cuda.mem_get_info()[1] < (needed := _COPIES * size * DIM * 2):
         raise Unavailable(f"the vectors and their index need a GPU with {needed / 1e9:.0f} GB")
-    rows, queries = clustered(context, size), clustered(context, 70 if context.quick else _BATCH, _QUERY_SEED)
-    indexed(context, rows[: size // 20], kind="graph", bits=bits).train()  # compiles the kernels
+    rows, queries = clustered(context, size), clustered(context, 20 if context.quick else _BATCH, _QUERY_SEED)
+    indexed(context, rows[: min(size // 20, 200_000)], kind="graph", bits=bits).train()  # compiles most kernels
     start = time.perf_counter()
     index = indexed(context, rows, kind="graph", bits=bits)
-    built = Times((time.perf_counter() - start) * 1e3, math.nan, {}, "wall time of one build", 1)
+    if index.degree is None:  # a quick run has too few vectors for that to happen by itself
+        index.train()
+    built = timed_once(context, (time.perf_counter() - start) * 1e3, "wall time of one build")
 
     flat = indexed(context, rows)
     exact, (scores, ids) = flat.search(queries, _K)[1], index.search(queries, _K)
     require_right(scores, (index.vectors(ids).float() * queries[:, None]).sum(2), atol=2e-6)
     require_right(torch.stack([index.search(query, _K)[1] for query in queries]), ids)
     recall = float((exact[:, :, None] == ids[:, None]).any(2).float().mean())
-    if recall < _RECALL and not context.quick:  # a quick run has fewer than 10 vectors in each cluster
+    if recall < _RECALL:
         raise WrongResult(f"recall@{_K} is only {recall:.4f}")
 
     each = itertools.cycle(queries.unbind())
