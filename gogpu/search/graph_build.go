@@ -12,6 +12,8 @@ const (
 	graphIterations = 6
 	// The search for neighbours probes more lists until it finds this share of them, or has this many times the usual.
 	wantedShare, mostEffort = 0.9, 8
+	// A GPU may go on to this many probes in all, which take it a few seconds.
+	affordableProbes = 1 << 28
 )
 
 // build gives a draft a new network, in which every node is linked.
@@ -145,6 +147,10 @@ func (x *graphed) label(t *task, d *draft, c *contents, lists int64) (labels []i
 func (x *graphed) probesNeeded(t *task, lists *Index, p plan) (probes int64, err error) {
 	count := int64(len(lists.lists))
 	usual := lists.probes(0, count, lists.size)
+	most := mostEffort * usual
+	if t.GPU != nil {
+		most = max(most, min(affordableProbes/lists.size, MaxK)/2)
+	}
 	sample := spread(0, lists.size, min(lists.size, 128, t.rowsIn(chunkBytes/2)), 0)
 	if err := t.allocResults(&p, int64(len(sample))); err != nil {
 		return 0, err
@@ -159,7 +165,7 @@ func (x *graphed) probesNeeded(t *task, lists *Index, p plan) (probes int64, err
 			return ids, dispatch.Fetch(t.ctx, &t.Target, ids, p.ids)
 		}
 		exact, err := search(0)
-		for probes = usual; probes < min(count, mostEffort*usual) && err == nil; probes *= 2 {
+		for probes = usual; probes < min(count, most) && err == nil; probes *= 2 {
 			var found []int64
 			if found, err = search(probes); err == nil && shareFound(exact, found, int(p.k)) >= wantedShare {
 				break

@@ -13,9 +13,9 @@ struct WholeRow {
   __device__ void widen(Run run, float (&values)[PER_RUN]) const { unpack(run, values); }
 };
 
-template <bool DISTANCE, class Row> __device__ float sum_over_row(const Row& row, const float4* query, int runs) {
+// AHEAD is the number of reads in flight.
+template <bool DISTANCE, int AHEAD, class Row> __device__ float sum_over_row(const Row& row, const float4* query, int runs) {
   typedef typename Row::Run Run;
-  constexpr int AHEAD = 4;  // reads in flight
   float sum = 0;
 #pragma unroll 1
   for (int first = threadIdx.x % TEAM; first < runs; first += AHEAD * TEAM) {
@@ -43,13 +43,13 @@ template <bool DISTANCE, class Row> __device__ float sum_over_row(const Row& row
 }
 
 // A team calls this together. L2 subtracts before it squares, so nothing cancels.
-template <class Row = WholeRow> __device__ float merit(const Problem& p, const float4* exact, int row, float norm) {
+template <class Row = WholeRow, int AHEAD = 4> __device__ float merit(const Problem& p, const float4* exact, int row, float norm) {
   const char* values = p.values + row * Row::bytes(p.pitch);
   // Asking for the whole row at once saves waiting for memory again and again.
   for (int byte = threadIdx.x % TEAM * 128; byte < min(int(Row::bytes(p.pitch)), 4096); byte += TEAM * 128)
     asm volatile("prefetch.global.L2 [%0];" ::"l"(values + byte));
-  if (p.metric == L2) return -sum_over_row<true>(Row(values), exact, p.pitch / 16);
-  const float product = sum_over_row<false>(Row(values), exact, p.pitch / 16);
+  if (p.metric == L2) return -sum_over_row<true, AHEAD>(Row(values), exact, p.pitch / 16);
+  const float product = sum_over_row<false, AHEAD>(Row(values), exact, p.pitch / 16);
   if (p.metric == INNER_PRODUCT) return product;
   return norm > 0 ? fminf(fmaxf(product * rsqrtf(norm), -1), 1) : 0;
 }

@@ -4,17 +4,15 @@
 // One block could wait long for memory, so with few queries a cluster of blocks shares each. They all keep the same
 // beam, and each scores the nodes that hash to it. The result depends neither on that, nor on what the table forgets.
 
-#ifndef BLOCK
-#define BLOCK 256
-#endif
 #ifndef CLUSTER
 #define CLUSTER 1
 #endif
 
 #include "search/walk_row.cuh"
-#include "common/select.cuh"
+#include "search/walk_beam.cuh"
 
-constexpr int THREADS = BLOCK, MOST_PARENTS = 128;
+// A large block has its SM to itself, and with that the registers to read most rows in one go.
+constexpr int BLOCKS = THREADS > 256 ? 1 : 4, AHEAD = BLOCKS == 1 ? 12 : 4;
 static_assert(CLUSTER == 1 || CLUSTER == TEAM, "each lane of a team writes to one block");
 
 struct Walk {
@@ -32,12 +30,10 @@ struct Walk {
   long long* ids;
 };
 
-typedef Ranked<unsigned, unsigned> Item;           // a merit, and twice its node, plus 1 once that has been followed
 typedef Ranked<unsigned, unsigned long long> Hit;  // a merit and an id
 
 __device__ inline const float4* query_of(const Problem& p, int query) { return (const float4*)(p.exact + query * (p.pitch / ITEM_BYTES)); }
 __device__ inline float oriented(const Problem& p, float value) { return p.metric == L2 ? 0 - value : value; }
-__device__ inline bool empty(Item item) { return item.tie == ~0u; }
 
 // Scores every entry, a team for each. blockIdx.y is the query.
 extern "C" __global__ void __launch_bounds__(256) walk_enter(const __grid_constant__ Problem p, const __grid_constant__ Walk w) {
@@ -68,31 +64,6 @@ __device__ inline void announce(Item* place, Item item) {
 #endif
 }
 
-// The number of the beam's items that are better than one.
-__device__ inline int place_in(const Item* beam, int count, Item item) {
-  int low = 0;
-  while (count > 0) {
-    const int half = count / 2;
-    if (beam[low + half] < item) low += half + 1, count -= half + 1;
-    else count = half;
-  }
-  return low;
-}
-
-// The first warp chooses the best nodes that have not been followed, and marks them.
-__device__ inline int choose_parents(Item* beam, int count, int most, int* parents) {
-  int chosen = 0;
-  for (int first = 0; first < count && chosen < most; first += 32) {
-    const int i = first + threadIdx.x;
-    const bool open = i < count && beam[i].tie % 2 == 0;
-    const unsigned all = __ballot_sync(~0u, open);
-    const int at = chosen + __popc(all & (1u << threadIdx.x) - 1);
-    if (open && at < most) parents[at] = beam[i].tie++ / 2;
-    chosen += __popc(all);
-  }
-  return min(chosen, most);
-}
-
 // Notes a node in a table that is never full, and says whether it is new there.
 __device__ inline bool first_visit(int* table, int places, unsigned hash, int node) {
   for (int tries = 0; tries < places; tries++) {
@@ -107,7 +78,7 @@ extern "C" __global__ void
 #if CLUSTER > 1
     __cluster_dims__(CLUSTER)
 #endif
-    __launch_bounds__(THREADS, 1024 / THREADS) walk_search(const __grid_constant__ Problem p, const __grid_constant__ Walk w) {
+    __launch_bounds__(THREADS, BLOCKS) walk_search(const __grid_constant__ Problem p, const __grid_constant__ Walk w) {
   extern __shared__ float4 room[];
   __shared__ int parents[MOST_PARENTS], parent_count, queued, fresh_count;
   const int query = blockIdx.x / CLUSTER, part = blockIdx.x % CLUSTER;
@@ -160,7 +131,7 @@ extern "C" __global__ void
     seen += queued;
     for (int i = threadIdx.x / TEAM; i < queued; i += THREADS / TEAM) {
       const auto [node, place] = queue[i];
-      const Item item = Item::of(key_of<true>(merit<Row>(p, exact, node, p.norms[node])), 2u * node);
+      const Item item = Item::of(key_of<true>(merit<Row, AHEAD>(p, exact, node, p.norms[node])), 2u * node);
       if (!(item < beam[kept - 1]) || beam[place_in(beam, kept, item)].tie / 2 == node) continue;
       announce(arrived + place, item);
       if (threadIdx.x % TEAM == 0 && node < w.linked) asm volatile("prefetch.global.L2 [%0];" ::"l"(w.links + (long long)node * degree));
@@ -170,18 +141,10 @@ extern "C" __global__ void
     for (int i = threadIdx.x; i < reach; i += THREADS)
       if (const Item item = arrived[i]; !empty(item)) fresh[atomicAdd(&fresh_count, 1)] = item, arrived[i] = Item::worst();
     __syncthreads();
-    const int count = fresh_count;
-    if (count == 0) continue;
-    for (int i = threadIdx.x; i < kept + count; i += THREADS) {
-      const Item item = i < kept ? beam[i] : fresh[i - kept];
-      int place = i < kept ? i : place_in(beam, kept, item);
-#pragma unroll 8
-      for (int j = 0; j < count; j++) place += fresh[j] < item;
-      if (place < kept) next[place] = item;
-    }
+    if (fresh_count == 0) continue;
+    merge(next, beam, kept, fresh, fresh_count);
     Item* const merged = next;
     next = beam, beam = merged;
-    __syncthreads();
   }
   if (part > 0) return;
 

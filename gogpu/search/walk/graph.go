@@ -29,11 +29,8 @@ func (g *Graph) row(node int64) []int32 {
 
 // parents is the number of nodes whose links a step follows together. More make fewer steps, and some needless scores.
 func (g *Graph) parents(beam int64) int64 {
-	reach := int64(256)
-	if beam > 128 {
-		reach = 512
-	}
-	return max(1, min(reach/g.Degree, beam/4, 128))
+	const mostParents, mostReach = 128, 512 // as in walk_beam.cuh
+	return max(1, min(mostReach/g.Degree, beam/4, mostParents))
 }
 
 // steps is far more than a search usually takes. It bounds one that follows a long chain.

@@ -11,9 +11,9 @@ import (
 func builds(capability int) []buildkit.Build {
 	const f32, f16, bf16 = tensor.Float32, tensor.Float16, tensor.BFloat16
 	all := []buildkit.Build{buildkit.Of(pruneKernel, struct{}{}, capability), buildkit.Of(decodeKernel, f16, capability), buildkit.Of(encodeKernel, f32, capability)}
-	keys := []searchKey{{f32, true, 256, 1}, {f16, false, 256, 1}}
+	keys := []searchKey{{f32, true, 256, 1}, {bf16, false, 512, 1}}
 	if capability >= 90 {
-		keys = append(keys, searchKey{f16, true, 1024, team}, searchKey{bf16, false, 1024, 1})
+		keys = append(keys, searchKey{f16, true, 512, team}, searchKey{f16, false, 256, 1})
 	}
 	for _, key := range keys {
 		g := Graph{Degree: MaxDegree}

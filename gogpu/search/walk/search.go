@@ -41,11 +41,12 @@ const (
 
 func (s *Search) key(gpu *cuda.Device) searchKey {
 	key := searchKey{dtype: s.Rows.DType, coded: s.Coded, threads: 256, cluster: 1}
-	// Before Hopper a large block has too few registers, and there are no clusters.
-	if sms := int64(gpu.SMCount); gpu.Capability() >= 90 && !s.Portable && s.Count <= sms {
-		if key.threads = 1024; 2*team*s.Count <= sms {
-			key.cluster = team
-		}
+	sms := int64(gpu.SMCount)
+	if s.Count <= sms {
+		key.threads = 512
+	}
+	if 2*team*s.Count <= sms && gpu.Capability() >= 90 && !s.Portable {
+		key.cluster = team
 	}
 	return key
 }
@@ -54,8 +55,7 @@ func (s *Search) key(gpu *cuda.Device) searchKey {
 // the next beam, and three items for each link that a step follows.
 func (a *arguments) layOut(key searchKey, queryBytes, limit int64) (bytes int64) {
 	bytes = 2*dispatch.RoundUp(a.beam, 2)*8 + 3*a.parents*a.degree*8
-	// The selection of the seeds needs more than 16 bytes of the table for each thread.
-	a.table = max(4096, 8*int64(key.threads))
+	a.table = 4096 // which is also room to select the seeds, and with one beam, to sort the results
 	for a.table < min(a.beam*a.degree/int64(key.cluster), 1<<14) && bytes+8*a.table+queryBytes <= limit {
 		a.table *= 2
 	}
