@@ -59,23 +59,13 @@ def ivf_pq(vectors, queries, recall):
         turn.train(vectors)
         theirs = faiss_ivf_pq(vectors, queries, size), faiss_ivf_pq(turn.apply(vectors), turn.apply(queries), size)
         for probes, candidates in [(8, K), (8, CANDIDATES), (64, K), (64, CANDIDATES)]:
-<<<<<<< HEAD
             own = recall(ours.search(queries, K, probes=probes, candidates=candidates)[1])
             others = [max(map(recall, search(probes, candidates))) for search in theirs]
             print("|", " | ".join(map(str, [size, probes, candidates, own, *others])), "|", flush=True)
-=======
-            found = [ours.search(queries, K, probes=probes, candidates=candidates)[1]]
-            for index in theirs:
-                faiss.ParameterSpace().set_index_parameters(
-                    index, f"nprobe={probes},k_factor_rf={candidates / K + 1e-6}"
-                )
-                found.append(index.search(queries, K)[1])
-            print("|", " | ".join(map(str, [size, probes, candidates, *map(recall, found)])), "|", flush=True)
->>>>>>> c08f0d2 (Give the graph index its own page, and compare its recall with FAISS)
 
 
 def graph(vectors, queries, recall):
-    """The bottom layer of HNSW has twice M links, and its efSearch is the candidates. In brackets are the vectors scored."""
+    """HNSW's bottom layer has twice M links, and efSearch is its candidates. In brackets are the vectors scored."""
     print("| Degree | Bits | Candidates | gogpu | FAISS `HNSW` | with `efConstruction=200` |\n" + "|---" * 6 + "|")
     dim = vectors.shape[1]
     for degree, bits in [(16, None), (32, None), (32, 8)]:
