@@ -135,7 +135,7 @@ func (k *ranker) fillByPlan() error {
 	}
 	p := packer{caps: c, wanted: k.k, most: len(k.picks), stock: make([]int32, len(c.sets))}
 	c.begin(c.categories, k.cap)
-	err := k.r.slowly(k.ctx, func() error {
+	err := k.r.slow.run(k.ctx, func() error {
 		rows, err := k.r.scan(k.ctx, k.qualifies)
 		for _, row := range rows {
 			p.stock[c.setOf[row]]++

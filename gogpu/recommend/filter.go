@@ -105,7 +105,7 @@ func (c *catalog) passing(ctx context.Context, f *filter) ([]int32, error) {
 	if f.listed {
 		return f.rows, nil
 	}
-	err := c.slowly(ctx, func() (err error) {
+	err := c.slow.run(ctx, func() (err error) {
 		f.rows, err = c.scan(ctx, f.passes)
 		return err
 	})

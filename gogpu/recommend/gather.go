@@ -64,7 +64,7 @@ func (k *ranker) searchAgain() (err error) {
 	if k.cursor = 0; rows != nil && len(rows)*k.r.vectors.dim <= hostProducts {
 		return work()
 	}
-	return k.r.slowly(k.ctx, work)
+	return k.r.slow.run(k.ctx, work)
 }
 
 // searchAmong leaves the taken rows out by searching deeper, unless they are so many that it must list the others.

@@ -89,7 +89,7 @@ func (k *ranker) fill() error {
 			return err
 		}
 		k.score()
-		if err := k.pick(); err != nil {
+		if err := k.pickInTurn(); err != nil {
 			return err
 		}
 	}
@@ -118,6 +118,16 @@ func (k *ranker) score() {
 	for i := range k.pool {
 		k.pool[i].value = k.relevance * k.pool[i].Score
 	}
+}
+
+// longProducts is some milliseconds of work.
+const longProducts = 1 << 25
+
+func (k *ranker) pickInTurn() error {
+	if k.diversity > 0 && k.k*len(k.pool)*k.r.vectors.dim > longProducts {
+		return k.r.long.run(k.ctx, k.pick)
+	}
+	return k.pick()
 }
 
 // pick takes candidates by maximal marginal relevance. Only the leader is compared with the picks that it has not

@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 
 	"gogpu/gogpu/fault"
 	"gogpu/gogpu/recommend/table"
@@ -84,17 +85,20 @@ func TestAQueryMayMoveToAnotherReplica(t *testing.T) {
 }
 
 func TestCostlyRequestsWaitWithoutHoldingUpOthers(t *testing.T) {
-	r := stocked(t, 3000, 8)
+	r := stocked(t, 3000, 64)
 	for range cap(r.slow) {
 		r.slow <- struct{}{}
+		r.long <- struct{}{}
 	}
 	must(r.Recommend(t.Context(), parsed(`{"liked": [1], "where": {"year": {"$gte": 1950}}}`)))
-	q := must(r.Prepare(t.Context(), parsed(`{"liked": [1], "where": {"year": 1950}}`)))
-	r.Retrieve(t.Context(), []*Query{q})
-	ctx, cancel := context.WithCancel(t.Context())
-	go cancel()
-	if _, err := q.Rank(ctx); !errors.Is(err, context.Canceled) {
-		t.Errorf("got %v", err)
+	for _, options := range []string{`"where": {"year": 1950}`, `"k": 700, "candidates": 1000`} {
+		q := must(r.Prepare(t.Context(), parsed(`{"liked": [1], `+options+"}")))
+		r.Retrieve(t.Context(), []*Query{q})
+		ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+		if _, err := q.Rank(ctx); !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("%s gave %v", options, err)
+		}
+		cancel()
 	}
 }
 

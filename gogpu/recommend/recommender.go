@@ -52,9 +52,10 @@ type catalog struct {
 	numbers   map[*table.Column]func() []float64
 	filters   filterCache
 	rankers   sync.Pool
-	// slow admits work that passes over the whole catalogue for one request, so that it cannot take every core.
-	slow   chan struct{}
-	owners atomic.Int32
+	// slow admits work that passes over the whole catalogue for one request, and long a ranking that compares a great
+	// many items.
+	slow, long gate
+	owners     atomic.Int32
 }
 
 // Recommender is a catalogue on a device. Any number of goroutines may use it.
@@ -84,7 +85,7 @@ func (c *catalog) setItems(items *table.Table, repeated func(first, again int)) 
 			c.allFields = append(c.allFields, fieldOf(column))
 		}
 	}
-	c.finder, c.slow = table.NewFinder(&c.ids.Cells, repeated), make(chan struct{}, max(2, cpu.Workers()/4))
+	c.finder, c.slow, c.long = table.NewFinder(&c.ids.Cells, repeated), newGate(), newGate()
 	if c.CategoryColumn != "" {
 		column, err := items.Find(c.CategoryColumn)
 		if err != nil {
@@ -106,11 +107,15 @@ func (c *catalog) rowOf(id ID) (int32, error) {
 	return row, nil
 }
 
-// slowly waits for a turn at costly work.
-func (c *catalog) slowly(ctx context.Context, work func() error) error {
+// gate keeps a kind of costly work to a quarter of the cores.
+type gate chan struct{}
+
+func newGate() gate { return make(gate, max(2, cpu.Workers()/4)) }
+
+func (g gate) run(ctx context.Context, work func() error) error {
 	select {
-	case c.slow <- struct{}{}:
-		defer func() { <-c.slow }()
+	case g <- struct{}{}:
+		defer func() { <-g }()
 		return work()
 	case <-ctx.Done():
 		return ctx.Err()
