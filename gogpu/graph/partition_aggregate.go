@@ -1,10 +1,12 @@
 package graph
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 
+	"gogpu/gogpu/device"
 	"gogpu/gogpu/dispatch"
 	"gogpu/gogpu/fault"
 	"gogpu/gogpu/tensor"
@@ -82,7 +84,9 @@ func (p *Partition) AggregateParts(ctx context.Context, r dispatch.Request, xs, 
 	var staged func(part int) error
 	staged = func(part int) error {
 		if part < len(xs) {
-			return targets[part].Run(ctx, operands[part], func() error { return staged(part + 1) })
+			t := &targets[part]
+			err := t.Run(ctx, operands[part], func() error { return staged(part + 1) })
+			return cmp.Or(err, device.Drain(context.WithoutCancel(ctx), t.Device, t.Stream)) // a strided out has yet to be written
 		}
 		return p.employ(ctx, Host(aggregateOp), targets, purpose{}, func(c *crew) error {
 			var rows, results []uintptr
@@ -99,7 +103,7 @@ func (p *Partition) AggregateParts(ctx context.Context, r dispatch.Request, xs, 
 	return p.host.Run(ctx, Host(aggregateOp), nil, func() error { return staged(0) })
 }
 
-func (a *aggregation) checkPart(earlier, outs []dispatch.Operand, reduce string, device int) error {
+func (a *aggregation) checkPart(earlier, outs []dispatch.Operand, reduce string, index int) error {
 	x := a.in
 	if len(x.Shape) == 0 || x.Shape[0] != a.g.Nodes {
 		return fault.Value.Errorf("%s: expected %s to have a row for each of its part's %d vertices, got shape %s",
@@ -113,9 +117,9 @@ func (a *aggregation) checkPart(earlier, outs []dispatch.Operand, reduce string,
 			aggregateOp, x.Name, earlier[0].DType, tensor.FormatShape(earlier[0].Shape), x.DType, tensor.FormatShape(x.Shape))
 	}
 	for _, o := range a.Operands {
-		if o.Device != tensor.Host && o.Device != device {
+		if o.Device != tensor.Host && o.Device != index {
 			return fault.Value.Errorf("%s: expected %s on its part's device, %s, got one on %s",
-				aggregateOp, o.Name, tensor.DeviceName(device), tensor.DeviceName(o.Device))
+				aggregateOp, o.Name, tensor.DeviceName(index), tensor.DeviceName(o.Device))
 		}
 	}
 	for i := range outs {

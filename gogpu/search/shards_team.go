@@ -3,12 +3,12 @@ package search
 import (
 	"cmp"
 	"context"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"gogpu/gogpu/device"
+	"gogpu/gogpu/device/cpu"
 	"gogpu/gogpu/dispatch"
 	"gogpu/gogpu/fault"
 	"gogpu/gogpu/tensor"
@@ -56,7 +56,9 @@ func (x *sharded) enlist(t *task, work func(*member) error) error {
 		all.idle, _ = t.GPU.Idle(t.Stream) // ordering fails again with the same error
 	}
 	all.busy.Store(int64(len(x.shards)))
+	var started atomic.Int64
 	run := func(number int) {
+		started.Add(1)
 		var err error
 		defer func() { all.leave(number, err) }()
 		defer fault.Recover(&err)
@@ -66,12 +68,12 @@ func (x *sharded) enlist(t *task, work func(*member) error) error {
 		go run(number)
 	}
 	run(0)
-	// Waking from a sleep would add a tenth to a short search.
-	for start := time.Now(); t.GPU != nil && all.busy.Load() > 0 && time.Since(start) < 5*time.Millisecond; {
-		runtime.Gosched()
-	}
-	if all.busy.Load() > 0 {
-		<-all.done
+	// Waking from a sleep would add a tenth to a short search. So it spins, unless the others may need its core.
+	spins := t.GPU != nil && started.Load() == int64(len(x.shards)) && len(x.shards) <= cpu.Workers()
+	for start := time.Now(); all.busy.Load() > 0; {
+		if !spins || time.Since(start) > 5*time.Millisecond {
+			<-all.done
+		}
 	}
 	return cmp.Or(all.failures...)
 }

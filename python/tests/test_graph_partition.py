@@ -188,7 +188,23 @@ def test_a_metis_that_is_missing_or_aborts(monkeypatch, tmp_path):
         Partition(grid(4), ["cpu"] * 2)
 
 
-def test_holds_only_its_part_outlives_its_graph_and_gives_everything_back(devices):
+@pytest.mark.gpu
+def test_a_gpu_holds_only_its_part_and_its_ghosts():
+    code = """
+        import gogpu, numpy as np
+        from gogpu._workloads.graphs import grid
+        g, x = grid(500).graph("cpu"), np.ones((250_000, 16), np.float32)
+        peaks = []
+        for devices in (["cpu"] * 7 + [0], [0]):
+            with gogpu.graph.Partition(g, devices, method="ranges") as p:
+                gogpu.graph.aggregate(p, x), gogpu.graph.pagerank(p, iterations=2)
+            peaks.append(gogpu.memory_stats(0).peak)
+        assert 0 < peaks[0] < peaks[1] / 6, peaks
+    """
+    run(code)
+
+
+def test_outlives_its_graph_and_gives_everything_back(devices):
     def in_use():
         return [gogpu.memory_stats(where).in_use for where in sorted({*devices})]
 

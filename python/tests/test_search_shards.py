@@ -229,6 +229,21 @@ def test_from_faiss(recipe):
     assert many.ids()[-1] == one.ids()[-1] + 1
 
 
+@pytest.mark.gpu
+def test_a_gpu_never_holds_the_whole_index(tmp_path):
+    code = f"""
+        import gogpu, numpy as np
+        index = gogpu.search.Index(512, devices=["cpu"] * 7 + [0])
+        index.add(np.broadcast_to(np.ones(512, np.float32), (200_000, 512)))
+        index.save({str(tmp_path / "index")!r})
+        whole, devices = index.nbytes, index.devices
+        index.close()
+        assert len(gogpu.search.load({str(tmp_path / "index")!r}, devices=devices)) == 200_000
+        assert whole / 8 < gogpu.memory_stats(0).peak < whole / 2
+    """
+    run(code)
+
+
 def test_a_batch_too_large_to_join_at_once():
     x, q = whole(64, 1), whole(200, 1, 1)
     index = filled(x, ["cpu"] * 64, metric="l2")

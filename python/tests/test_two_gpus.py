@@ -23,6 +23,10 @@ CHECKS = """
     shards.test_follows_adds_and_removes_and_stays_even(devices)
     with tempfile.TemporaryDirectory() as folder:
         shards.test_lists_are_shared_so_the_file_gives_the_same_answers_anywhere(devices, pathlib.Path(folder))
+    for rescore in ("host", "none"):
+        one, many = (shards.coded(shards.clustered(900), where, lists=3, rescore=rescore) for where in (1, devices))
+        q = gogpu.asarray(shards.clustered(5, seed=1), device=0)
+        shards.assert_same_results(many.search(q, 3), one.search(q.numpy(), 3))
     graphs.test_aggregate_is_that_of_one_device_and_of_scipy(devices, "mean", np.float32)
     graphs.test_pagerank_is_that_of_one_device(devices)
 """
