@@ -26,6 +26,7 @@ _WALL = "median wall time"
 
 # The same work on one device and on all, each finished when it returns.
 Pair = tuple[Callable[[], Any], Callable[[], Any]]
+_Prepare = Callable[[Context, list[str]], Pair]
 
 
 def _searches(vectors: int, count: int, context: Context, names: list[str]) -> Pair:
@@ -52,16 +53,18 @@ def _lattice(context: Context, side: int, names: list[str]) -> tuple[graph.Graph
 
 
 def _finished(context: Context, call: Callable[[], Any]) -> Callable[[], Any]:
-    return lambda: (call(), context.synchronize())
+    def finish() -> None:
+        call()
+        context.synchronize()
+
+    return finish
 
 
 def _pagerank(context: Context, names: list[str]) -> Pair:
     g, partition = _lattice(context, 4000, names)
     outs = context.random(2, g.num_nodes)
-    one, many = (
-        partial(graph.pagerank, each, iterations=_STEPS, out=out)
-        for each, out in zip((g, partition), outs, strict=True)
-    )
+    one = partial(graph.pagerank, g, iterations=_STEPS, out=outs[0])
+    many = partial(graph.pagerank, partition, iterations=_STEPS, out=outs[1])
     require_right(many(), one(), rtol=1e-5)
     return _finished(context, one), many
 
@@ -101,7 +104,7 @@ def every_gpu(context: Context) -> list[str]:
     return [str(context.device), *others]
 
 
-def _efficiency(prepare: Callable[[Context, list[str]], Pair], context: Context) -> Times:
+def _efficiency(prepare: _Prepare, context: Context) -> Times:
     names = every_gpu(context)
     one, many = prepare(context, names)
     times = time_calls(context, {OURS: many, _IDEAL: one}, _IDEAL, 1, _WALL)
@@ -115,12 +118,13 @@ def workloads() -> Iterator[Workload]:
     for count in (1, 32, 1024):
         yield Workload(f"search.shards.{count}", group, _ONE, partial(_two_shards, count), Goal("time", 1.15))
 
-    for name, prepare in {
+    ways: dict[str, _Prepare] = {
         "search": partial(_searches, 4_000_000, 1024),
         "pagerank": _pagerank,
         "aggregate": _aggregate,
         "encoder": _encoder,
         "images": _images,
-    }.items():
+    }
+    for name, prepare in ways.items():
         run = partial(_efficiency, prepare)
         yield Workload(f"scaling.{name}", "Scaling efficiency over every GPU", _IDEAL, run, aim=Goal("speed", 0.8))
