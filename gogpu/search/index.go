@@ -59,7 +59,7 @@ func newIndex(op string, o Options, devices []int) (*Index, error) {
 		return nil, err
 	}
 	x := &Index{options: o, format: f, contents: &contents{}}
-	if x.device, err = dispatch.Open(append(devices, dispatch.Auto)[0]); err != nil {
+	if x.device, err = dispatch.Open(append(slices.Clip(devices), dispatch.Auto)[0]); err != nil {
 		return nil, err
 	}
 	if len(devices) <= 1 {

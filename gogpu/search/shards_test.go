@@ -53,3 +53,12 @@ func TestSharesLeaveNoShardTwoAboveAnother(t *testing.T) {
 		}
 	})
 }
+
+func TestNewLeavesTheCallersDevicesAlone(t *testing.T) {
+	devices := []int{tensor.Host, tensor.Host}
+	x, err := New(Options{Kind: Flat, Metric: "l2", DType: "float32", Dim: 1}, devices[:1])
+	testkit.Must(t, err)
+	if x.Close(); devices[1] != tensor.Host {
+		t.Errorf("they became %v", devices)
+	}
+}
