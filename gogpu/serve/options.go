@@ -75,7 +75,7 @@ func (o *Options) address() (*net.TCPAddr, error) {
 		return nil, fault.Value.Errorf("expected a host such as 127.0.0.1, got %q: %w", o.Host, err)
 	}
 	if !address.IP.IsLoopback() && o.Token == "" && !o.Anonymous {
-		return nil, fault.Value.Errorf("other machines could reach %s, so it needs a token: set GOGPU_TOKEN, or allow anonymous requests", o.Host)
+		return nil, fault.Value.Errorf("other machines could reach %s, so it needs a token: set GOGPU_TOKEN, or allow anyone with the option anonymous", o.Host)
 	}
 	return address, nil
 }

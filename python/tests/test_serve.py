@@ -124,6 +124,7 @@ def test_bad_options_are_refused(rec, tmp_path):
         ({"queue": 0}, "queue"),
         ({"max_batch": 10**6}, "max_batch"),
         ({"timeout": 0}, "timeout"),
+        ({"timeout": float("nan")}, "timeout"),
         ({"token": ""}, "empty"),
         ({"token": "two words"}, "without spaces"),
         ({"host": "192.0.2.1"}, "needs a token"),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import numbers
 import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -97,8 +98,10 @@ def serve(
     live = isinstance(catalog, Recommender)
     if not live and not is_path(catalog):
         raise TypeError(f"{_OP}: expected a Recommender or its folder, got {type(catalog).__name__}")
-    if not isinstance(timeout, (int, float)) or not math.isfinite(timeout):
+    if not isinstance(timeout, numbers.Real):
         raise TypeError(f"{_OP}: expected timeout to be a number of seconds, got {timeout!r}")
+    if not math.isfinite(timeout):
+        raise ValueError(f"{_OP}: expected timeout to be finite, got {timeout}")
     limits = [
         0 if port == 0 else count(_OP, "port", port, 65535),
         *(count(_OP, *each) for each in {"queue": queue, "max_batch": max_batch, "max_body": max_body}.items()),
