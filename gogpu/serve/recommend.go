@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -34,16 +35,24 @@ type call struct {
 }
 
 func (s *Server) recommend(w http.ResponseWriter, r *http.Request) {
+	var c *call
 	body, err := s.readBody(r)
 	if err == nil {
-		body, err = s.admit(r.Context(), body)
+		c, err = s.admit(r.Context(), body)
 	}
 	if err != nil {
 		refuse(w, err)
 		return
 	}
-	send(w, http.StatusOK, jsonType, body)
+	out := buffers.Get().(*[]byte)
+	*out = appendAnswer((*out)[:0], c.results, s.backend.configurations[c.configuration].name, c.fellBack, &c.spent)
+	if send(w, http.StatusOK, jsonType, *out); cap(*out) <= 1<<16 {
+		buffers.Put(out)
+	}
 }
+
+// buffers hold answers, which would be a third of a request's garbage.
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
 func (s *Server) readBody(r *http.Request) (body []byte, err error) {
 	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
@@ -68,7 +77,7 @@ func (s *Server) readBody(r *http.Request) (body []byte, err error) {
 
 // admit holds a place in the queue while it answers. The body has been read and the answer is not yet sent, so a slow
 // client holds none.
-func (s *Server) admit(ctx context.Context, body []byte) ([]byte, error) {
+func (s *Server) admit(ctx context.Context, body []byte) (*call, error) {
 	defer s.accepted.Add(-1)
 	if s.accepted.Add(1) > int64(s.options.Queue) {
 		return nil, refusef(http.StatusTooManyRequests, "the queue is full, with %d requests: try again shortly", s.options.Queue)
@@ -83,10 +92,8 @@ func (s *Server) admit(ctx context.Context, body []byte) ([]byte, error) {
 	s.record(c, err)
 	if errors.Is(err, context.DeadlineExceeded) {
 		return nil, refusef(http.StatusGatewayTimeout, "there was no answer within the deadline of %v", limit)
-	} else if err != nil {
-		return nil, err
 	}
-	return appendAnswer(make([]byte, 0, 4096), c.results, s.backend.configurations[c.configuration].name, c.fellBack, &c.spent), nil
+	return c, err
 }
 
 // parse returns the time that the request has.

@@ -243,16 +243,16 @@ def test_memory_levels_off_under_load(folder, device):
         from gogpu._workloads.clients import TOKEN, Clients, memory
 
         clients = Clients([{{"text": str(i), "user": i, "where": {{"year": {{"$lt": 2000 + i}}}}}} for i in range(500)]
-                          + [{{"liked": [1 + i % 59], "user": i}} for i in range(9500)], 10)
+                          + [{{"liked": [1 + i % 59], "user": i}} for i in range(2000)], 10)
         with recommend.serve({str(folder)!r}, token=TOKEN, ab={a_test()!r}) as server:
             held = []
-            for _ in range(3):
-                assert not clients.run(server.url, 5000, connections=16).failed
+            for _ in range(5):
+                assert not clients.run(server.url, 2500, connections=16).failed
                 held.append(memory(server.url))
         clients.close()
-        # Keeping each request's 2 KB answer would add 20 MB.
-        assert held[2]["host"] - held[0]["host"] < 8 << 20, held
-        assert held[2]["device pool"] - held[0]["device pool"] < 4 << 20, held
+        # A new thread or size of batch adds to one round. A leak adds to all: 5 MB, if each answer were kept.
+        for name in ("host", "device pool"):
+            assert min(after[name] - before[name] for before, after in zip(held, held[1:])) < 1 << 20, held
         """,
         **only(device),
     )
