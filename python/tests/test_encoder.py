@@ -226,6 +226,7 @@ def test_ctrl_c_and_no_torch(device):
         (lambda e: gogpu.Encoder(e.folder, max_tokens=65), ValueError, "max_tokens to be from 3 to 64, got 65"),
         (lambda e: gogpu.Encoder(e.folder, devices=[]), ValueError, "empty list"),
         (lambda e: gogpu.Encoder(e.folder, revision="main"), ValueError, "is a path"),
+        (lambda e: gogpu.Encoder(revision=3), TypeError, "revision to be a string, got int"),
         (lambda e: gogpu.Encoder(e.folder / "config.json"), ValueError, "expected a folder, got a file"),
         (lambda e: gogpu.Encoder("./missing"), FileNotFoundError, "no folder ./missing"),
         (lambda e: gogpu.Encoder(""), ValueError, "expected a path"),

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +40,8 @@ def resolve(model: Any, revision: str | None = None) -> Path:
     """The folder that holds a model, once any files that it lacks have been fetched."""
     if not is_path(model):
         raise TypeError(f"Encoder: expected the name of a model or its folder, got {type(model).__name__}")
+    if revision is not None and not isinstance(revision, str):
+        raise TypeError(f"Encoder: expected revision to be a string, got {type(revision).__name__}")
     if is_name(model):
         return _fetch(model, revision)
     if revision is not None:
@@ -51,13 +55,14 @@ def resolve(model: Any, revision: str | None = None) -> Path:
 
 def _fetch(name: str, revision: str | None) -> Path:
     try:
-        from huggingface_hub import hf_hub_download, snapshot_download
-        from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "IProgress not found")  # in every notebook that lacks ipywidgets
+            from huggingface_hub import snapshot_download
     except ImportError:
         raise ImportError(
             f"Encoder: {name} is not a folder, and models on the hub need the extra `hub`: pip install huggingface_hub"
         ) from None
-    from tqdm.auto import tqdm
+    from tqdm import tqdm
 
     class Silent(tqdm):  # type: ignore[type-arg]
         def __init__(self, *args: Any, **options: Any) -> None:
@@ -72,16 +77,36 @@ def _fetch(name: str, revision: str | None) -> Path:
         except Exception as error:
             if repository == name:
                 raise _unfetched(name, error) from error
+    # Without the hub, that is whatever the cache holds, and another library may have fetched only part of the model.
+    if _has(name, repository, folder, "modules.json") and (folder / "config.json").exists():
+        for file in ("sentence_bert_config.json", "config_sentence_transformers.json"):
+            _has(name, repository, folder, file)
     # A model that cannot run is refused here, before its weights are fetched.
     for file in core.encoder_weight_files(to_hex("Encoder", folder), to_hex("Encoder", name)):
-        try:
-            hf_hub_download(repository, file, revision=folder.name)
-        except Exception as error:
-            if isinstance(error, LocalEntryNotFoundError) or not isinstance(error, EntryNotFoundError):
-                raise _unfetched(name, error) from error  # for a file that the hub lacks, opening has the advice
+        _has(name, repository, folder, file)  # for a file that the model lacks, opening has the advice
     return folder
 
 
-def _unfetched(name: str, error: Exception) -> Error:
+def _has(name: str, repository: str, folder: Path, file: str) -> bool:
+    """Whether a model has a file, which is then in its folder. Raises if neither the cache nor the hub can say."""
+    import huggingface_hub as hub
+    from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
+
+    commit = folder.name
+    if (cached := hub.try_to_load_from_cache(repository, file, revision=commit)) is not None:
+        return isinstance(cached, str)  # or else a note that the hub lacks it
+    with contextlib.suppress(Exception):  # only newer versions keep a list of the files, and not of every model
+        if all(entry.path != file for entry in hub.get_cached_repo_tree(repository, revision=commit)):
+            return False
+    try:
+        hub.hf_hub_download(repository, file, revision=commit)
+    except Exception as error:
+        if isinstance(error, EntryNotFoundError) and not isinstance(error, LocalEntryNotFoundError):
+            return False
+        raise _unfetched(name, f"the cache lacks {file}. {error}") from error
+    return True
+
+
+def _unfetched(name: str, error: object) -> Error:
     cause = " ".join(str(error).split())
     return Error(f"Encoder: {name} is not a folder, and could not be fetched from the hub: {cause}")
