@@ -82,7 +82,7 @@ func inspect(folder string, o Options) (e *Encoder, err error) {
 	} else if err != nil {
 		return nil, err
 	}
-	if e.tokenizer, err = tokens.Parse(data, s.Lower); err != nil {
+	if e.tokenizer, err = tokens.Parse(data, s.Tokens); err != nil {
 		return nil, fmt.Errorf("tokenizer.json: %w", err)
 	}
 	before, after := e.tokenizer.Specials()

@@ -83,6 +83,22 @@ def test_the_earliest_layout_with_lower_case(folder):
     assert_same(on_cpu(folder), expected)
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"do_lower_case": False},
+        {"do_lower_case": False, "strip_accents": True},
+        {"strip_accents": False},
+        {"tokenize_chinese_chars": False},
+        {"do_lower_case": False, "tokenizer_class": "PreTrainedTokenizerFast", "pad_token": "[PAD]"},
+    ],
+    ids=str,
+)
+def test_the_tokenizer_config_overrules_its_file(settings, folder):
+    edit(folder / "tokenizer_config.json", **settings)
+    assert_agrees(folder, "cpu")
+
+
 def rewrite(folder, change):
     files = pytest.importorskip("safetensors.torch")
     weights = {name: value.clone() for name, value in files.load_file(folder / "model.safetensors").items()}
@@ -132,6 +148,8 @@ def module(kind, path=""):
         ("1_Pooling/config.json", {"pooling_mode_cls_token": True}, r'pooling "cls\+mean"'),
         ("1_Pooling/config.json", {"pooling_mode": "weightedmean"}, 'pooling "weightedmean"'),
         ("sentence_bert_config.json", {"transformer_task": "fill-mask"}, 'task "fill-mask"'),
+        ("sentence_bert_config.json", {"tokenizer_args": {"model_max_length": 5}}, "setting tokenizer_args"),
+        ("sentence_bert_config.json", {"model_args": {}, "config_args": {}, "query_length": 8}, "setting query_length"),
         ("tokenizer_config.json", {"truncation_side": "left"}, "truncation_side"),
         ("config_sentence_transformers.json", {"model_type": "CrossEncoder"}, '"CrossEncoder" is not supported'),
         ("config_sentence_transformers.json", {"truncate_dim": 8}, "truncate_dim"),

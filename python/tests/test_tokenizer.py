@@ -6,7 +6,7 @@ import shutil
 import unicodedata
 
 import pytest
-from text_models import MINILM, real_model, tiny_model
+from text_models import MINILM, edit, real_model, tiny_model
 
 import gogpu
 
@@ -150,6 +150,14 @@ def test_real_tokenizers(name, tmp_path):
     tokenizer = (real_model(name, only="tokenizer.json") / "tokenizer.json").read_text(encoding="utf-8")
     texts = [*mixed(1000), *every_character()[:1000], *(unicodedata.normalize("NFD", text) for text in PROSE)]
     assert_same_ids(tokenizer, tmp_path, [*texts, PROSE[2].replace(" ", "") * 1000], max_tokens=128)
+
+
+def test_a_prefix_space_from_the_tokenizer_config(tmp_path):
+    encoder = encoder_for(trained(*PIPELINES["bytes"]), tmp_path)
+    edit(tmp_path / "tokenizer_config.json", tokenizer_class="RobertaTokenizer", add_prefix_space=True)
+    assert (
+        gogpu.Encoder(tmp_path, devices="cpu").tokenize("toys") == encoder.tokenize(" toys") != encoder.tokenize("toys")
+    )
 
 
 def test_older_forms_of_the_file(tmp_path):

@@ -9,6 +9,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"gogpu/gogpu/encode/tokens"
 )
 
 // readModules returns the name of the pooling's settings. A bare transformer has none, and gets the mean.
@@ -68,18 +70,33 @@ func (s *Settings) readPooling(name string) error {
 	return nil
 }
 
-func (s *Settings) readLimit() error {
+// unread are settings of a Transformer that would change its vectors.
+var unread = []string{
+	"config_args", "config_kwargs", "document_length", "processing_kwargs", "processor_kwargs", "query_expansion", "query_length",
+	"tokenizer_args", "tokenizer_name_or_path",
+}
+
+func (s *Settings) readTokenizing() error {
 	var own struct {
 		Limit float64 `json:"max_seq_length"`
 		Lower bool    `json:"do_lower_case"`
 		Task  string  `json:"transformer_task"`
 	}
+	var all map[string]any
 	for _, kind := range []string{"xlm-roberta", "camembert", "distilbert", "roberta", "bert"} {
-		if err := optional(s.readJSON(s.beside("sentence_"+kind+"_config.json"), &own)); err != nil {
+		name := s.beside("sentence_" + kind + "_config.json")
+		if err := optional(cmp.Or(s.readJSON(name, &own), s.readJSON(name, &all))); err != nil {
 			return err
 		}
 	}
+	for _, key := range unread {
+		if group, isGroup := all[key].(map[string]any); all[key] != nil && (!isGroup || len(group) > 0) {
+			return fmt.Errorf("the Transformer's setting %s is not supported", key)
+		}
+	}
 	var tokenizer struct {
+		tokens.Options
+		Class string  `json:"tokenizer_class"`
 		Limit float64 `json:"model_max_length"` // 1e30 stands for none
 		Side  string  `json:"truncation_side"`
 	}
@@ -91,8 +108,11 @@ func (s *Settings) readLimit() error {
 	case tokenizer.Side == "left":
 		return errors.New(`the truncation_side "left" is not supported`)
 	}
+	if tokenizer.Class != "PreTrainedTokenizerFast" && tokenizer.Class != "TokenizersBackend" { // they take tokenizer.json as it is
+		s.Tokens = tokenizer.Options
+	}
 	room := float64(s.Room)
-	s.MaxTokens, s.Lower = int(max(min(cmp.Or(own.Limit, tokenizer.Limit, room), room), 0)), own.Lower
+	s.MaxTokens, s.Tokens.LowerFirst = int(max(min(cmp.Or(own.Limit, tokenizer.Limit, room), room), 0)), own.Lower
 	return nil
 }
 

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"path"
 	"slices"
+
+	"gogpu/gogpu/encode/tokens"
 )
 
 // Settings are all that a model's folder says, but for its tokenizer and the values of its weights.
@@ -12,7 +14,7 @@ type Settings struct {
 	Config
 	Folder             string
 	Layers, Vocabulary int
-	Lower              bool              // texts go to lower case before the tokenizer sees them
+	Tokens             tokens.Options
 	Prompts            map[string]string // by name, and the default under ""
 	SkipPrompt         bool              // pooling leaves a prompt out
 	// Pad is RoBERTa's padding id, after which its positions count. Other models have -1.
@@ -62,7 +64,7 @@ func Inspect(folder string) (*Settings, error) {
 		err = s.readPooling(pooling)
 	}
 	if err == nil {
-		err = cmp.Or(s.readLimit(), s.readPrompts())
+		err = cmp.Or(s.readTokenizing(), s.readPrompts())
 	}
 	return s, err
 }

@@ -52,8 +52,27 @@ func unsupported(part, name, known string) error {
 
 func unlessOff(setting *bool) bool { return setting == nil || *setting }
 
-// Parse reads a tokenizer.json, all but its truncation and padding. With `lower`, texts first go to lower case.
-func Parse(data []byte, lower bool) (*Tokenizer, error) {
+// Options are what a model's other files say about its tokenizer.
+type Options struct {
+	LowerFirst bool `json:"-"` // texts go to lower case before anything else
+	// Those of tokenizer_config.json overrule a lone BertNormalizer or ByteLevel, as they do in transformers.
+	Lowercase    *bool `json:"do_lower_case"`
+	StripAccents *bool `json:"strip_accents"`
+	Chinese      *bool `json:"tokenize_chinese_chars"`
+	PrefixSpace  *bool `json:"add_prefix_space"`
+}
+
+func (o Options) overrule(n *normalizerSpec, s *splitterSpec) {
+	if n != nil && n.Type == "BertNormalizer" && cmp.Or(o.Lowercase, o.StripAccents, o.Chinese) != nil {
+		n.Lowercase, n.StripAccents, n.Chinese = unlessOff(o.Lowercase), o.StripAccents, unlessOff(o.Chinese)
+	}
+	if s != nil && s.Type == "ByteLevel" {
+		s.PrefixSpace = cmp.Or(o.PrefixSpace, s.PrefixSpace)
+	}
+}
+
+// Parse reads a tokenizer.json, all but its truncation and padding.
+func Parse(data []byte, o Options) (*Tokenizer, error) {
 	var spec struct {
 		Added      []addedToken `json:"added_tokens"`
 		Normalizer *normalizerSpec
@@ -64,9 +83,10 @@ func Parse(data []byte, lower bool) (*Tokenizer, error) {
 	if err := json.Unmarshal(data, &spec); err != nil {
 		return nil, fmt.Errorf("it is damaged: %w", err)
 	}
+	o.overrule(spec.Normalizer, spec.Splitter)
 	loadClasses()
 	t := &Tokenizer{spare: 256}
-	if lower {
+	if o.LowerFirst {
 		t.normalizers = []normalizer{bertRules{lower: true}.normalize}
 	}
 	if err := cmp.Or(t.setModel(&spec.Model), t.addNormalizer(spec.Normalizer), t.addProcessor(spec.Processor)); err != nil {
