@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"runtime/debug"
 	"slices"
 	"sync"
 
@@ -104,6 +105,7 @@ func Open(ctx context.Context, folder string, o Options) (*Encoder, error) {
 	if err != nil {
 		return nil, err
 	}
+	defer debug.FreeOSMemory() // the checkpoint is garbage by then, and an idle collector would leave it for minutes
 	m, err := e.settings.Load(ctx)
 	if err != nil {
 		return nil, refusal(folder, o, err)
@@ -176,6 +178,9 @@ func (e *Encoder) Close() {
 		}
 		for _, l := range e.lanes {
 			l.close()
+		}
+		if slices.Contains(e.Devices(), tensor.Host) { // its weights are on Go's heap
+			debug.FreeOSMemory()
 		}
 	})
 }

@@ -153,6 +153,22 @@ def test_closing_frees_the_memory(device):
         encoder.encode("a")
 
 
+def test_the_hosts_memory_holds_one_copy_of_the_weights_until_closing():
+    folder = tiny_model(hidden=256, intermediate=4096, layers=8)  # 75 MB
+    script = f"""
+        import gogpu, os
+        def copies():
+            resident = int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+            return resident / {(folder / "model.safetensors").stat().st_size}
+        gogpu.Encoder({str(tiny_model())!r}).close()
+        before = copies()
+        with gogpu.Encoder({str(folder)!r}) as encoder:
+            assert copies() - before < 1.5, copies() - before
+        assert copies() - before < 0.5, copies() - before
+        """
+    run(script, **only("cpu"))
+
+
 def test_pickling(device, monkeypatch, tmp_path):
     monkeypatch.chdir(tiny_model().parent)
     encoder = gogpu.Encoder(tiny_model().name, devices=device, dtype="bfloat16", max_tokens=9)
