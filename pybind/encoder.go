@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"gogpu/gogpu/dispatch"
 	"gogpu/gogpu/encode"
 	"gogpu/gogpu/encode/seeded"
 	"gogpu/gogpu/tensor"
@@ -49,31 +50,35 @@ func textInput(texts []string, role int64, prompt []string) encode.Input {
 	return in
 }
 
-// EncoderEncode fills out, which may be a vector for a text `alone`. It counts the texts that are done in `progress`,
+// EncoderEncode fills out, which is a vector for a text `alone`. It counts the texts that are done in `progress`,
 // a dense host array of one int64.
 func EncoderEncode(h Handle, texts []string, alone bool, role int64, prompt []string, out, progress *Value, placement []int64) (Pending, error) {
 	in, done := textInput(texts, role, prompt), &tensor.Slice[int64](uintptr(progress.Ptr), 1)[0]
 	in.Progress = func(texts int) { atomic.AddInt64(done, int64(texts)) }
-	if alone && out.Rank == 1 {
-		out.Rank, out.Shape[0], out.Shape[1], out.Strides[1] = 2, 1, out.Shape[0], out.Strides[0]
-	}
-	return submitEncoding(h, in, out, placement)
+	return submitEncoding(h, in, alone, out, placement)
 }
 
 // EncoderEncodeTokens fills out. ids and lengths are dense host vectors of int32.
 func EncoderEncodeTokens(h Handle, ids, lengths, out *Value, placement []int64) (Pending, error) {
 	own := func(v *Value) []int32 { return slices.Clone(tensor.Slice[int32](uintptr(v.Ptr), v.Shape[0])) }
-	return submitEncoding(h, encode.Input{IDs: own(ids), Lengths: own(lengths)}, out, placement)
+	return submitEncoding(h, encode.Input{IDs: own(ids), Lengths: own(lengths)}, false, out, placement)
 }
 
-func submitEncoding(h Handle, in encode.Input, out *Value, placement []int64) (Pending, error) {
+func submitEncoding(h Handle, in encode.Input, alone bool, out *Value, placement []int64) (Pending, error) {
 	e, err := encoderOf(h)
 	if err != nil {
 		return 0, err
 	}
-	o, err := arrays("Encoder.encode", named{"out", out})
+	const op = "Encoder.encode"
+	o, err := arrays(op, named{"out", out})
 	if err != nil {
 		return 0, err
+	}
+	if row, dim := &o[0], int64(e.Dim()); alone {
+		if err := dispatch.CheckResult(op, row, tensor.Float32, []int64{dim}); err != nil {
+			return 0, err
+		}
+		row.Shape, row.Strides = []int64{1, dim}, []int64{dim * row.Strides[0], row.Strides[0]}
 	}
 	c, err := e.Plan(request(placement), in, &o[0])
 	if err != nil {

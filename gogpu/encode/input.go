@@ -1,6 +1,7 @@
 package encode
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -18,9 +19,6 @@ const (
 	Query
 	Document
 )
-
-// RoleNames are in the order of the roles.
-var RoleNames = []string{"", "query", "document"}
 
 var promptNames = [][]string{Plain: {""}, Query: {"query", ""}, Document: {"document", "passage", "corpus", ""}}
 
@@ -56,7 +54,7 @@ func (e *Encoder) Tokenize(ctx context.Context, in Input) (Input, error) {
 	pieces, lengths := make([][]int32, (len(texts)+piece-1)/piece), make([]int32, len(texts))
 	err := cpu.Chunks(ctx, int64(len(texts)), piece, func(start, end int64) {
 		ids := make([]int32, 0, 24*(end-start))
-		for i := start; i < end; i++ {
+		for i := start; i < end && ctx.Err() == nil; i++ { // one odd text can take a tenth of a second
 			before := len(ids)
 			ids = e.tokenizer.Append(ids, prompt, texts[i], e.MaxTokens())
 			lengths[i] = int32(len(ids) - before)
@@ -64,10 +62,11 @@ func (e *Encoder) Tokenize(ctx context.Context, in Input) (Input, error) {
 		pieces[start/piece] = ids
 	})
 	in.Texts, in.IDs, in.Lengths = nil, slices.Concat(pieces...), lengths
-	return in, err
+	return in, cmp.Or(err, ctx.Err())
 }
 
 func (e *Encoder) check(in *Input) error {
+	const op = "Encoder.encode_tokens"
 	if len(in.Texts) > 0 && len(in.Lengths) > 0 {
 		return fault.Value.Errorf("%s: expected texts or token ids, got both", op)
 	}

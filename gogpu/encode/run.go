@@ -33,17 +33,8 @@ func (e *Encoder) Encode(ctx context.Context, in Input) ([]float32, error) {
 	return c.rows, c.run(ctx)
 }
 
-// EncodeInto fills a float32 (texts, Dim) operand, on the host or a GPU. On a GPU it may return with work still
-// queued, which later work on the operand follows.
-func (e *Encoder) EncodeInto(ctx context.Context, in Input, out *dispatch.Operand) error {
-	c, err := e.Plan(dispatch.Anywhere, in, out)
-	if err != nil {
-		return err
-	}
-	return c.Run(ctx)
-}
-
-// Plan is EncodeInto, for a caller that chooses the stream, or must keep the operand alive.
+// Plan prepares to fill a float32 (texts, Dim) operand, on the host or a GPU. On a GPU the call may return with work
+// still queued, which later work on the operand follows.
 func (e *Encoder) Plan(r dispatch.Request, in Input, out *dispatch.Operand) (*dispatch.Call, error) {
 	out.Write = true
 	planned := &dispatch.Call{Operands: []*dispatch.Operand{out}, Waits: true}
@@ -128,7 +119,11 @@ func (c *call) runBatch(ctx context.Context, s *slot, first int, last bool) (err
 			return err
 		}
 		if at := model.NotFinite(rows); at >= 0 {
-			return fault.Value.Errorf(`%s: text %d overflows %s in this model; dtype="bfloat16" has a wider range`, op, first+at/dim, s.dtype)
+			advice := ""
+			if s.dtype != tensor.BFloat16 && s.dtype != tensor.Float32 {
+				advice = `; dtype="bfloat16" has a wider range`
+			}
+			return fault.Value.Errorf("%s: text %d overflows %s in this model%s", op, first+at/dim, s.dtype, advice)
 		}
 		if c.target != nil {
 			err = dispatch.Send(ctx, c.target, out, rows)

@@ -118,7 +118,9 @@ def test_stored_types_and_old_names(dtype, folder):
 
 def test_an_overflow_is_an_error(folder, device):
     rewrite(folder, lambda name, value: (name, value * 1e30 if "dense.weight" in name else value))
-    with pytest.raises(ValueError, match=r"overflows|too large"):
+    with pytest.raises(
+        ValueError, match=r"overflows float32 in this model$" if device == "cpu" else "overflows|too large"
+    ):
         gogpu.Encoder(folder, devices=device).encode("a")
 
 
