@@ -24,7 +24,7 @@ func (r *Recommender) Explain(ctx context.Context, from, to ID) (Path, error) {
 	} else if !r.hasGraph() {
 		return path, fault.Value.Errorf("a path needs a catalogue with %s", r.lacks(Graph))
 	}
-	err := r.slowly(ctx, func() error { // between distant items, the search can cover much of the graph
+	err := r.slow.run(ctx, func() error { // between distant items, the search can cover much of the graph
 		return r.use(func() (err error) {
 			path.Steps, err = r.graph.links.Path(ctx, first, last)
 			return err
