@@ -80,7 +80,12 @@ def test_one_wheel_serves_every_python_from_3_10(wheel):
 def test_wheel_holds_the_package_and_nothing_else(checkout, files):
     modules = {str(path.relative_to(checkout / "python")) for path in (checkout / "python/gogpu").rglob("*.py")}
     packed = {name for name in files if ".dist-info/" not in name}
-    assert packed == modules | {"gogpu/py.typed", "gogpu/_recommend/films.csv", "gogpu/_core.pyi", "gogpu/_core.abi3.so"}
+    assert packed == modules | {
+        "gogpu/py.typed",
+        "gogpu/_recommend/films.csv",
+        "gogpu/_core.pyi",
+        "gogpu/_core.abi3.so",
+    }
 
 
 def test_wheel_takes_nothing_from_an_earlier_build(files):

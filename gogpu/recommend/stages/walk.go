@@ -38,7 +38,7 @@ func (w *Walk) Spread(g *Graph, seeds []Seed) {
 	}
 	// One step between items of K links then counts 1. Several seeds dilute it as they do the cosine with their mean.
 	w.scale = float32(float64(g.K*g.K) / (damping * math.Sqrt(squares)))
-	for next := 0; next < len(w.queue); next++ {
+	for next := 0; next < len(w.queue); next++ { //nolint:intrange // the queue grows
 		from := &w.visits[w.queue[next]]
 		share, row := damping*from.residual/from.degree, from.row
 		from.residual = 0

@@ -60,8 +60,8 @@ def build(
     progress on a terminal, unless `progress` says otherwise.
 
     Each item is linked to its nearest `neighbors`, for the graph's scores and `explain`; with 0 there is no graph.
-    `refine` moves the vectors a little towards their neighbours. `graphsage` trains on the interactions, with torch, and
-    makes half of each vector its GraphSAGE embedding. A text then meets the other half.
+    `refine` moves the vectors a little towards their neighbours. `graphsage` trains on the interactions, with torch,
+    and makes half of each vector its GraphSAGE embedding. A text then meets the other half.
     """
     stored = find(dtype)
     options = {

@@ -41,6 +41,8 @@ def evaluate(
 
     Half of the `queries` choose the weights, and the other half give the figures.
     """
+    if isinstance(catalog, Recommender):
+        raise TypeError(f"{OP}: expected a table, as for build, got a Recommender, which has seen the answers")
     if by not in ("liked", "text"):
         raise ValueError(f"{OP}: expected by to be 'liked' or 'text', got {by!r}")
     for name, value, least, most in (("k", k, 1, 250), ("queries", queries, held_out.FEWEST_QUERIES, 100_000)):
@@ -57,7 +59,8 @@ def evaluate(
     if not by_likes:
         label_column, options["text_columns"] = held_out.hide_column(catalog, label_column, options)
 
-    with build(catalog, **options | {"neighbors": 0, "refine": False, "progress": progress}) as rec:
+    options |= {"neighbors": 0, "refine": False, "progress": progress}
+    with build(catalog, **options) as rec:
         common = {"neighbors": neighbors, "device": rec.info.device, "dtype": rec.info.dtype, "kind": rec.info.kind}
         task: Task
         if label_column is None:

@@ -24,7 +24,7 @@ class Sample:
         self.size = int(self.queries.max()) + 1
 
     def estimate(self, values: NDArray[np.float64]) -> tuple[float, float]:
-        """The mean over queries, and half of its 95% interval, which covers the choice of queries and that of splits."""
+        """The mean over queries, and half of its 95% interval, which covers the choice of queries and of splits."""
         by_query, by_split = (np.bincount(k, values[self.chosen]) / np.bincount(k) for k in (self.queries, self.splits))
         margins = [_Z * _error(by_query)] + [_T[len(by_split) - 2] * _error(by_split)] * (len(by_split) > 1)
         return round(float(by_query.mean()), 12) + 0, math.hypot(*margins)  # sums in two orders must show no gain
@@ -36,7 +36,7 @@ def _error(means: NDArray[np.float64]) -> float:
 
 @dataclasses.dataclass(frozen=True)
 class Row:
-    """A way to recommend. `gain` is over the semantic score alone, query by query. Margins are halves of 95% intervals."""
+    """A way to recommend. `gain` is over the semantic score alone, query by query. A margin is half a 95% interval."""
 
     name: str
     weights: dict[str, float]
@@ -85,7 +85,7 @@ class Evaluation(Report):
             for row in self.rows
         ]
         method = (
-            f"{self.tuning_queries:,} queries chose the weights, and {self.reported_queries:,} others gave the figures, "
+            f"{self.tuning_queries:,} queries chose the weights, and {self.reported_queries:,} more gave the figures, "
             "with 95% intervals. Only the last row has diversity."
         )
         title = f"What each stage adds to the {self.measure}, over {self.items:,} items on {self.device}"
@@ -104,7 +104,7 @@ class Evaluation(Report):
         ax.set_yticks(range(len(rows)), [row.name for row in rows])
         ax.set(
             ylim=(len(rows) - 0.5, -0.5),
-            xlabel=f"gain over semantic alone ({self['semantic'].value:.3f}), and 95% interval",
+            xlabel=f"gain over semantic ({self['semantic'].value:.3f}), and 95% interval",
         )
         ax.set_title(self.measure, parse_math=False)
         ax.grid(axis="x", alpha=0.25)

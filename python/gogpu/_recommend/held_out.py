@@ -112,7 +112,8 @@ class Labels(Task):
         if branches.max() == 0:
             raise ValueError(f"{OP}: expected at least two top-level categories to judge by; or give label_column")
         self.notes.append(
-            f"The categories are halved at random, {SPLITS} times. Each half is judged by, while the hierarchy sees only the other."
+            f"The categories are halved at random, {SPLITS} times. "
+            "Each half is judged by, while the hierarchy sees only the other."
         )
         if np.mean([len({branches[i] for i in some}) > 1 for some in self.categories]) < 0.1:
             self.notes.append(

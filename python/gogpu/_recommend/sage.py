@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from gogpu._errors import NoDeviceError
 from gogpu._lab.progress import watching
 from gogpu._recommend.recommender import Recommender
 from gogpu.examples.graphsage import SAGE, trainer
@@ -33,6 +34,10 @@ def learn(rec: Recommender, progress: bool | None) -> NDArray[np.float32]:
     if rec.info.dim < 4:
         raise ValueError(f"recommend.build: graphsage needs vectors of at least 4 numbers, got {rec.info.dim}")
     device, likes = rec.info.device, rec._read("likes")[1]
+    if device != "cpu" and not torch.cuda.is_available():
+        raise NoDeviceError(
+            f"recommend.build: graphsage trains with torch, which cannot use {device}: build on the CPU"
+        )
     pairs = np.stack([np.repeat(np.arange(len(likes)), [len(rows) for rows in likes]), np.concatenate(likes)])
     # Only the CPU's generator is seeded, and it is put back. Leaving inference mode also turns gradients on.
     with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.autocast(device[:4], enabled=False):
