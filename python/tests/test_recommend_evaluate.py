@@ -93,7 +93,7 @@ def test_labels_are_hidden_from_the_text():
 
 def test_graphsage_finds_planted_tastes(device):
     pytest.importorskip("torch")
-    table, vectors, events = planted(items=300, users=500, tastes=10)
+    table, vectors, events = planted(items=400, users=600, tastes=20)
     found = recommend.evaluate(table, vectors=vectors, interactions=events, graphsage=True, device=device)
     assert found["GraphSAGE vectors"].verdict == "better"
     assert found["GraphSAGE vectors"].value > 1.5 * found["most popular"].value > 0

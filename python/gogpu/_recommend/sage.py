@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,7 @@ import gogpu.torch  # first, for its error where torch is missing
 # isort: split
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, pad
 
 from gogpu._errors import NoDeviceError
 from gogpu._lab.progress import watching
@@ -21,6 +22,7 @@ from gogpu.examples.graphsage import SAGE, trainer
 from gogpu.graph import Graph
 
 FEATURES, HIDDEN, TASTE = 128, 128, 64
+SKETCH, TRIPS = 48, (2, 6)
 ROUNDS, STEPS, BATCH = 10, 10, 1024
 HELD_OUT, TEMPERATURE = 0.3, 0.2
 
@@ -51,16 +53,28 @@ def learn(rec: Recommender, progress: bool | None) -> NDArray[np.float32]:
         return np.asarray((normalize(own - own @ spare @ spare.T) + taste @ spare.T).cpu())
 
 
+def _sketches(g: Graph, count: int, like: Tensor) -> Iterator[Tensor]:
+    """Random features, averaged over trips from items to their users and back, which then show their audiences.
+
+    Two layers cannot find a taste that the items' own features do not show, unless they are given these.
+    """
+    x = torch.randn(g.num_nodes, SKETCH, device="cpu").to(like)
+    for trip in range(1, TRIPS[-1] + 1):
+        x = gogpu.torch.aggregate(g, gogpu.torch.aggregate(g, x))
+        liked = x[:count].any(1, keepdim=True)
+        x[:count] = normalize(x[:count] - x[:count].sum(0) / liked.sum().clamp_min(1)) * liked
+        if trip in TRIPS:
+            yield x[:count] * math.sqrt(SKETCH)
+
+
 def _embed(features: Tensor, links: Tensor, width: int, progress: bool | None) -> Tensor:
     """Vertices are the items, and then the users, who have no features."""
     count, device = len(features), features.device
     users, items = links[0] + count, links[1]
-    x = torch.cat([features, features.new_zeros(int(links[0].max()) + 1, features.shape[1])])
-    model = SAGE([x.shape[1], HIDDEN, width]).to(x)
-    batch = min(BATCH, len(items))
+    vertices, batch = int(users.max()) + 1, min(BATCH, len(items))
 
     def graph_of(chosen: Tensor | slice) -> Graph:
-        return Graph.from_edges(users[chosen], items[chosen], num_nodes=len(x), directed=False, device=str(device))
+        return Graph.from_edges(users[chosen], items[chosen], num_nodes=vertices, directed=False, device=str(device))
 
     def predict() -> Tensor:
         """Which of a batch of items each user liked. A user is the mean of their items, as in a request."""
@@ -68,6 +82,9 @@ def _embed(features: Tensor, links: Tensor, width: int, progress: bool | None) -
         some = targets[torch.randint(len(targets), (batch,), device="cpu").to(device)]
         return normalize(gogpu.torch.aggregate(g, embedded)[users[some]]) @ embedded[items[some]].T / TEMPERATURE
 
+    with graph_of(slice(None)) as g:
+        x = pad(torch.cat([features, *_sketches(g, count, features)], 1), (0, 0, 0, vertices - count))
+    model = SAGE([x.shape[1], HIDDEN, width]).to(x)
     step = trainer(model, predict, torch.arange(batch, device=device))
     done = 0
     with watching(lambda: ("training", done, ROUNDS * STEPS), progress):
