@@ -6,6 +6,7 @@ import (
 
 	"gogpu/gogpu/compile"
 	"gogpu/gogpu/libraries"
+	"gogpu/gogpu/store"
 )
 
 // SetEnvironment takes the process's variables, as NAME=value. Go starts with those that the process
@@ -40,3 +41,6 @@ func SetPackageDirs(dirs []string) {
 	compile.SetPackageDirs(dirs)
 	libraries.SetPackageDirs(dirs)
 }
+
+// WriteText replaces a file, whose name is hexadecimal, whole or not at all.
+func WriteText(hexPath, text string) error { return store.Write(unhex(hexPath), []byte(text)) }

@@ -23,8 +23,3 @@ func TuningDir() string {
 	}
 	return filepath.Join(store.CacheDir(), "tuning")
 }
-
-// WriteTuning replaces a file in that folder.
-func WriteTuning(name, text string) error {
-	return store.Write(filepath.Join(TuningDir(), name), []byte(text))
-}

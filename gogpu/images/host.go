@@ -1,9 +1,6 @@
 package images
 
 import (
-	"errors"
-	"syscall"
-
 	"gogpu/gogpu/device/cpu"
 	"gogpu/gogpu/images/codec"
 )
@@ -77,7 +74,7 @@ func (j *Job) store() {
 				return err
 			})
 		}
-		if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EROFS) {
+		if endsRun(err) {
 			j.stop(err)
 			return
 		}

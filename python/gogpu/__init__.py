@@ -131,10 +131,12 @@ for _name in __all__:
 del _name
 
 if _typing.TYPE_CHECKING:
+    from gogpu import distributed as distributed
+    from gogpu import ray as ray
     from gogpu import torch as torch
 else:
 
     def __getattr__(name: str) -> _typing.Any:
-        if name != "torch":
+        if name not in ("distributed", "ray", "torch"):
             raise AttributeError(f"module 'gogpu' has no attribute {name!r}")
-        return _importlib.import_module("gogpu.torch")
+        return _importlib.import_module(f"gogpu.{name}")

@@ -52,7 +52,7 @@ def test_no_example_is_in_a_language_that_nothing_runs():
     assert [page.name for page in PAGES if examples(page, "ipython")] == ["notebooks.md"]
 
 
-@pages_with(examples)
+@pages_with(lambda page: page.name != "clusters.md" and examples(page))  # test_ray.py runs that one
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {}
@@ -75,7 +75,7 @@ def test_commands_run_in_order(page, cli, monkeypatch):
         Image.effect_noise((64, 48), 40).convert("RGB").save(name)
     Path("my_suite.py").write_text("".join(text for text in examples(page) if "def bench_" in text), encoding="utf-8")
     for words in commands(page, "gogpu"):
-        if words[0] == "serve":  # it would run for ever, and test_serve.py runs it
+        if words[0] == "serve" or "--ray" in words:  # these need more set-up, and their own tests run them
             _parser().parse_args(words)
             continue
         status, out, err = cli(*words)

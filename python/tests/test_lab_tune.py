@@ -432,7 +432,6 @@ def test_format_1_is_read_and_a_newer_one_is_left_alone(fresh, entry):
 
 def test_the_oldest_entries_are_dropped(tmp_path, monkeypatch):
     monkeypatch.setattr(core, "tuning_dir", lambda: str(tmp_path))
-    monkeypatch.setattr(core, "write_tuning", lambda name, text: (tmp_path / name).write_text(text))
     monkeypatch.setattr(winners, "MOST_FILES", 2)
     for second, key in enumerate("cab"):
         winners.save(key, winners.Record(0, "", []))

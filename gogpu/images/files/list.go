@@ -29,6 +29,9 @@ type Input struct {
 	file, link     identity
 }
 
+// Size is its bytes, when it was listed.
+func (in Input) Size() int64 { return max(in.size, int64(len(in.Data))) }
+
 // identity tells files apart however they are reached. The zero value is no file.
 type identity struct{ device, inode uint64 }
 

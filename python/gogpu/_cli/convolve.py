@@ -5,9 +5,11 @@ from __future__ import annotations
 import argparse
 import re
 import sys
+from typing import Any
 
 from gogpu import images
-from gogpu._cli.output import print_json, progress
+from gogpu._arguments import shown
+from gogpu._cli.output import CommandError, print_json, progress
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,24 +48,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--max-pixels", type=int, metavar="N", help="the largest image to accept (default: 268,435,456)")
     add("--memory", type=int, metavar="MIB", help="the budget for images in flight, in MiB")
 
+    add = parser.add_argument_group("several machines").add_argument
+    add("--ray", metavar="ADDRESS", help="filter on a Ray cluster: auto, HOST:PORT or ray://HOST:PORT")
+    add("--workers", type=int, metavar="N", help="on it (default: one for each GPU, else for each machine)")
 
-def _start(args: argparse.Namespace) -> images.Job:
+
+def _options(args: argparse.Namespace) -> dict[str, Any]:
     parameters = {name: getattr(args, name) for name in ("size", "sigma", "amount", "seed", "normalize")}
-    options = ("out_dir", "streams", "border", "quality", "resume", "overwrite", "strict", "max_pixels")
-    return images.convolve(
-        args.sources if len(args.sources) > 1 else args.sources[0],
-        images.make_filter(args.filter, **parameters),
-        devices=None if args.devices is None else args.devices.replace(",", " ").split(),
-        pixels=False,
-        memory=args.memory and args.memory << 20,
-        **{name: getattr(args, name) for name in options},
-    )
+    plain = ("out_dir", "streams", "border", "quality", "resume", "overwrite", "strict", "max_pixels")
+    return {
+        "sources": args.sources if len(args.sources) > 1 else args.sources[0],
+        "weight": images.make_filter(args.filter, **parameters),
+        "memory": args.memory and args.memory << 20,
+        **{name: getattr(args, name) for name in plain},
+    }
 
 
-def run(args: argparse.Namespace) -> int:
+def _here(args: argparse.Namespace) -> Any:
     from tqdm import tqdm
 
-    with _start(args) as job:
+    if args.workers is not None:
+        raise CommandError("--workers needs --ray")
+    devices = None if args.devices is None else args.devices.replace(",", " ").split()
+    with images.convolve(**_options(args), devices=devices, pixels=False) as job:
         try:
             for item in job:
                 if item.error:
@@ -73,7 +80,28 @@ def run(args: argparse.Namespace) -> int:
             done = job.report.images + job.report.skipped
             progress(f"gogpu: stopped after {done:,} of {len(job):,} images; add --resume to go on")
             raise
-    report = job.report
+    return job.report
+
+
+def _on_ray(args: argparse.Namespace) -> Any:
+    if args.devices is not None:
+        raise CommandError("Ray chooses the devices: use --workers, and not --devices")
+    from gogpu._ray import cluster, convolve
+
+    options = _options(args)
+    with cluster.connected(args.ray):
+        try:
+            report = convolve.convolve(**options, workers=args.workers)
+        except KeyboardInterrupt:
+            progress("gogpu: stopped; add --resume to go on")
+            raise
+    for failure in report.failures:
+        progress(f"gogpu: {shown(failure.path)}: {failure.error}")
+    return report
+
+
+def run(args: argparse.Namespace) -> int:
+    report = _here(args) if args.ray is None else _on_ray(args)
     if args.json:
         print_json(report)
     else:

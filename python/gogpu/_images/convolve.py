@@ -23,7 +23,7 @@ from gogpu._placement import device_index
 _OP = "images.convolve"
 
 
-def _taps(weight: Any) -> NDArray[np.float32]:
+def as_taps(weight: Any) -> NDArray[np.float32]:
     if is_path(weight):
         return make_filter(weight)
     try:
@@ -72,6 +72,30 @@ def _passed_over(ignored: Mapping[str, int]) -> str:
     )
 
 
+def wants_bar(progress: bool | None) -> bool:
+    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    return watched if progress is None else progress
+
+
+def list_sources(sources: Any, folder: str) -> tuple[Any, list[NDArray[np.uint8]], list[str]]:
+    """Go's list of the inputs, the bytes that must outlive it, and notes for the report."""
+    paths, held = _sources(sources)
+    listing = core.list_images(paths, held, folder)
+    found = core.listed_images(listing)
+    notes = [_passed_over(found["ignored"])] if found["ignored"] else []
+    if paths and not found["count"]:
+        raise ValueError(". ".join([f"found no images in {shown(from_hex(paths[0]))}", *notes]))
+    return listing, held, notes
+
+
+def open_outputs(
+    listing: Any, folder: str, taps: NDArray[np.float32], border: str, quality: int, resume: bool, overwrite: bool
+) -> Any:
+    digest = hashlib.sha256(taps.tobytes()).hexdigest()[:16]
+    settings = f"the {'x'.join(map(str, taps.shape))} filter {digest}, border {border} and quality {quality}"
+    return core.open_outputs(listing, folder, settings, bool(resume), bool(overwrite))
+
+
 def convolve(
     sources: Source | Iterable[Source],
     weight: Any,
@@ -101,20 +125,12 @@ def convolve(
     `encode`. `memory` is the budget in bytes for images in flight. The progress bar shows in terminals and notebooks.
     """
     limits = [count(_OP, "quality", quality, 100), count(_OP, "max_pixels", max_pixels), count(_OP, "memory", memory)]
-    taps, indexes = _taps(weight), _devices(devices)
+    taps, indexes = as_taps(weight), _devices(devices)
     if (resume or overwrite) and out_dir is None:
         raise ValueError(f"{_OP}: {'resume' if resume else 'overwrite'} needs out_dir")
     folder = "" if out_dir is None else to_hex(_OP, out_dir)
-    paths, held = _sources(sources)
-    listing = core.list_images(paths, held, folder)
-    found = core.listed_images(listing)
-    notes = [_passed_over(found["ignored"])] if found["ignored"] else []
-    if paths and not found["count"]:
-        raise ValueError(". ".join([f"found no images in {shown(from_hex(paths[0]))}", *notes]))
-
-    digest = hashlib.sha256(taps.tobytes()).hexdigest()[:16]
-    settings = f"the {'x'.join(map(str, taps.shape))} filter {digest}, border {border} and quality {limits[0]}"
-    sink = core.open_outputs(listing, folder, settings, bool(resume), bool(overwrite)) if folder else None
+    listing, held, notes = list_sources(sources, folder)
+    sink = open_outputs(listing, folder, taps, border, limits[0], resume, overwrite) if folder else None
     try:
         options = border, indexes, count(_OP, "streams", streams), sink["id"] if sink else 0, bool(pixels), bool(encode)
         handle = core.images_start(listing, taps, *options, bool(strict), limits)
@@ -122,6 +138,4 @@ def convolve(
         if sink:  # a traceback would keep the folder locked
             core.release(sink["handle"])
         raise
-    if progress is None:
-        progress = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-    return Job(handle, sink["handle"] if sink else None, held, listing, notes, progress)
+    return Job(handle, sink["handle"] if sink else None, held, listing, notes, wants_bar(progress))

@@ -28,6 +28,13 @@ def _time(seconds: float) -> str:
     return format_ms(1e3 * seconds)
 
 
+def headline(run: Any) -> str:
+    unfinished = run.total - run.images - run.failed - run.skipped
+    others = {"failed": run.failed, "done earlier": run.skipped, "unfinished": unfinished}
+    counts = "".join(f", {number:,} {state}" for state, number in others.items() if number)
+    return f"filtered {run.images:,} of {run.total:,} image{'s' * (run.total != 1)} in {_time(run.seconds)}{counts}"
+
+
 @dataclass(frozen=True, repr=False)
 class Worker(Row):
     """One device's part."""
@@ -138,10 +145,6 @@ class Report(_report.Report):
         return Report(**found | parts)
 
     def _table(self) -> Table:
-        unfinished = self.total - self.images - self.failed - self.skipped
-        others = {"failed": self.failed, "done earlier": self.skipped, "unfinished": unfinished}
-        counts = "".join(f", {number:,} {state}" for state, number in others.items() if number)
-        title = f"filtered {self.images:,} of {self.total:,} image{'s' * (self.total != 1)} in {_time(self.seconds)}"
         rows = []
         if self.images:
             rates = three_digits(self.images_per_second), three_digits(self.megapixels / self.seconds)
@@ -153,7 +156,7 @@ class Report(_report.Report):
                 ["files", f"{format_bytes(self.bytes_read)} read{written}"],
                 ["bottleneck", f"{busiest.name} on {busiest.device}, {busiest.busy:.0%} busy{advice}"],
             ]
-        return Table(title + counts, rows, notes=self.notes)
+        return Table(headline(self), rows, notes=self.notes)
 
     def _tables(self) -> list[Table]:
         parts = [self.devices, self.stages, self.kernels, self.transfers] if self.images else []

@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from gogpu._arguments import to_hex
 from gogpu._errors import Error
 from gogpu._native import core
 
@@ -68,7 +69,8 @@ def save(key: str, record: Record) -> None:
     """Raises gogpu.Error if the folder cannot be written."""
     if not (folder := core.tuning_dir()):
         raise Error("there is no cache folder; set GOGPU_CACHE_DIR")
-    core.write_tuning(_name(key), json.dumps({"format": FORMAT, **asdict(record)}, indent=1) + "\n")
+    text = json.dumps({"format": FORMAT, **asdict(record)}, indent=1) + "\n"
+    core.write_text(to_hex("tune", Path(folder, _name(key))), text)
     with suppress(OSError):  # another process may be pruning too
         files = list(Path(folder).glob(_name("*")))
         if len(files) > MOST_FILES:
