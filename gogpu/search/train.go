@@ -44,11 +44,10 @@ func defaultLists(size, sample int64) int64 {
 
 // probes is the number of lists that a search looks in, given its own choice or 0.
 func (x *Index) probes(chosen, lists, size int64) int64 {
-	automatic := max(8, int64(math.Sqrt(float64(lists))/8))
+	automatic := max(8, int64(math.Sqrt(float64(lists))/8), leastProbed*lists/max(1, size))
 	if x.options.Kind == IVFPQ {
 		automatic *= 4 // codes cost little to scan
 	}
-	automatic = max(automatic, leastProbed*lists/max(1, size))
 	return min(lists, cmp.Or(chosen, x.ownProbes.Load(), automatic))
 }
 

@@ -13,6 +13,7 @@ from neighbours import (
     assert_same_results,
     clustered,
     coded,
+    filled,
     normal,
     snapshot,
     whole,
@@ -37,7 +38,8 @@ def test_is_exact_until_it_has_enough_data(device):
     assert (index.lists, index.code_bytes, index.rescore, index.recall(q, 10)) == (None, 16, "host", 1)
     assert_best(index.search(q, 10, probes=1, candidates=1), q, x[:-1], "cosine")
     index.add(x[-1])
-    assert index.lists >= 4 * index.probes
+    whole_vectors = filled(x, device, kind="ivf_flat")
+    assert (index.lists, index.probes) == (whole_vectors.lists, 4 * whole_vectors.probes)
     assert index.recall(q, 10) >= 0.99
     assert_same(index.vectors(range(10_000)), x)
 
