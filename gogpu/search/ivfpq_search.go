@@ -16,7 +16,7 @@ import (
 const (
 	// The vectors that one task scores again, and those that it holds at once.
 	rescoredInTask, rescoredAtOnce = 64, 8
-	// A search holds about this many candidates at once.
+	// A search holds about this many candidates at once, and as many values of queries.
 	mostCandidates = 1 << 22
 )
 
@@ -75,7 +75,7 @@ func (x *compressed) answer(t *task, p plan) error {
 			return err
 		}
 	}
-	step := mostCandidates / max(p.candidates, x.dim)
+	step := mostCandidates / max(p.candidates, x.shape.Width())
 	for first := int64(0); first < p.count(); first += step {
 		floats, err := x.widenQueries(t, queries, first, min(step, p.count()-first))
 		if err != nil {

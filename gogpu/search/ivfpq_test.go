@@ -7,6 +7,7 @@ import (
 
 	"gogpu/gogpu/dispatch"
 	"gogpu/gogpu/internal/testkit"
+	"gogpu/gogpu/search/pq"
 	"gogpu/gogpu/tensor"
 )
 
@@ -30,5 +31,22 @@ func TestAWriteToCodesThatFailsAnywhereLeavesNoTrace(t *testing.T) {
 		if info := x.Info(); info.Size != 535 || x.trainAfter != 535 {
 			t.Errorf("got %+v, which trains after %d", info, x.trainAfter)
 		}
+	}
+}
+
+func TestAShortlistKeepsNoRoomForTheVectorsThatLost(t *testing.T) {
+	x, err := New(Options{Kind: IVFPQ, Metric: "l2", DType: "float32", Dim: 3, Lists: 1, CodeBytes: 4}, []int{tensor.Host})
+	testkit.Must(t, err)
+	defer x.Close()
+	testkit.Must(t, x.Add(t.Context(), dispatch.Anywhere, normalRows(t, rand.New(rand.NewPCG(1, 2)), 256, 3), nil))
+	testkit.Must(t, x.Train(t.Context(), dispatch.Anywhere, nil))
+	call, err := x.begin(t.Context(), "search", dispatch.Anywhere)
+	testkit.Must(t, err)
+	own := x.kind.(*compressed)
+	s := pq.Search{Coder: own.coder, In: own.codes, Probes: 1, Keep: 1}
+	found, err := s.Run(t.Context(), &call.Target, make([]float32, s.Width()))
+	testkit.Must(t, err)
+	if hits := found[0]; len(hits) != 1 || cap(hits) > 2 {
+		t.Errorf("got %d hits, with room for %d", len(hits), cap(hits))
 	}
 }

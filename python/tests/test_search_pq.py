@@ -198,6 +198,15 @@ def test_takes_several_chunks_from_a_memory_map(device, tmp_path):
     assert_best(index.search(x[-3:], 1), x[-3:], x[::-1], "l2")
 
 
+def test_a_batch_in_several_parts(device):
+    x, q = normal(300, 5), normal(260, 5, 1)
+    index = coded(x, device, metric="l2", lists=2, code_bytes=4)
+    assert_best(index.search(q, 3, **EVERYTHING), q, x, "l2")
+    q[258, 1] = np.nan
+    with pytest.raises(ValueError, match="row 258 of queries"):
+        index.search(q, 3, **EVERYTHING)
+
+
 def test_arrays_may_be_on_the_device(device):
     x, q = clustered(1000), clustered(5, seed=1)
     there = gogpu.asarray(x, device=device)

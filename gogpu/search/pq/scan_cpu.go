@@ -79,5 +79,5 @@ func (s *Search) onCPU(ctx context.Context, query, turned []float32) (hits []Hit
 			}
 		}
 	}
-	return Best(hits, s.Keep), nil
+	return slices.Clone(Best(hits, s.Keep)), nil // a large batch would otherwise keep the room of every query's losers
 }
