@@ -11,7 +11,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"gogpu/gogpu/device/cpu"
+	"gogpu/gogpu/dispatch"
 	"gogpu/gogpu/fault"
+	"gogpu/gogpu/search/scan"
 	"gogpu/gogpu/store"
 	"gogpu/gogpu/tensor"
 )
@@ -114,6 +116,11 @@ func (o *originals) segmentRows() int64 { return chunkBytes / o.rowBytes }
 
 // reserve finds places for more vectors.
 func (o *originals) reserve(t *task, count int64) ([]int32, error) {
+	// The places in a loaded file are never used again, so there can be more places than vectors.
+	if o.end+count-int64(len(o.unused)) > scan.MaxRows {
+		return nil, fault.Value.Errorf("%s: an index has room for at most %d vectors, with those removed since it was loaded: "+
+			"save it and load it again", t.Op, scan.MaxRows)
+	}
 	left := max(0, len(o.unused)-int(count))
 	places := append(make([]int32, 0, count), o.unused[left:]...)
 	slices.Sort(places)
@@ -143,7 +150,7 @@ func (o *originals) inMemory(place int32) []byte {
 // inTasks shares out places, with about a huge page of rows in each task.
 func (o *originals) inTasks(t *task, places []int32, body func(first int64, places []int32) error) error {
 	step := max(1, 2<<20/o.rowBytes)
-	return cpu.For(t.ctx, cpu.Workers(), (int64(len(places))+step-1)/step, func(_ int, task int64) error {
+	return cpu.For(t.ctx, cpu.Workers(), dispatch.CeilDiv(int64(len(places)), step), func(_ int, task int64) error {
 		return body(task*step, places[task*step:min(int64(len(places)), (task+1)*step)])
 	})
 }

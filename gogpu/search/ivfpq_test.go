@@ -6,8 +6,10 @@ import (
 	"testing"
 
 	"gogpu/gogpu/dispatch"
+	"gogpu/gogpu/fault"
 	"gogpu/gogpu/internal/testkit"
 	"gogpu/gogpu/search/pq"
+	"gogpu/gogpu/search/scan"
 	"gogpu/gogpu/tensor"
 )
 
@@ -49,4 +51,10 @@ func TestAShortlistKeepsNoRoomForTheVectorsThatLost(t *testing.T) {
 	if hits := found[0]; len(hits) != 1 || cap(hits) > 2 {
 		t.Errorf("got %d hits, with room for %d", len(hits), cap(hits))
 	}
+}
+
+func TestThePlacesOfOriginalsCannotWrapAround(t *testing.T) {
+	full := originals{end: scan.MaxRows - 1, unused: []int32{7}}
+	_, err := full.reserve(&task{}, 3)
+	testkit.Fails(t, err, fault.Value, "save it and load it again")
 }
