@@ -228,7 +228,7 @@ def test_searches_see_all_of_a_write_or_none(device):
     far = 100 + normal(70, 8)
 
     def search():
-        while not done.is_set():
+        while not (seen and done.is_set()):
             seen.add(int((index.search(far[0], 100)[1] >= 1000).sum()))
 
     (thread := threading.Thread(target=search)).start()
@@ -246,12 +246,18 @@ def test_ctrl_c_stops_training_and_adding():
     run(
         INTERRUPT
         + """
+        from functools import partial
+
         x = np.random.default_rng(0).standard_normal((1000, 64), np.float32)
+        wide = gogpu.search.Index(4096, kind="ivf_pq", devices="cpu", lists=1)
+        interrupt(partial(wide.train, np.resize(x, (256, 4096))))
+        wide.add(np.ones(4096))  # waits for the training, which would take minutes
+        assert wide.lists is None
         index = gogpu.search.Index(64, kind="ivf_pq", devices="cpu", code_bytes=64, rescore="none")
         index.add(x)
-        interrupt(lambda: index.add(np.resize(x, (400_000, 64))))
+        interrupt(partial(index.add, np.resize(x, (400_000, 64))))
         index.train(x[:256])
-        interrupt(lambda: index.add(np.broadcast_to(x[0], (5_000_000, 64))))
+        interrupt(partial(index.add, np.broadcast_to(x[0], (5_000_000, 64))))
         assert index.ids().tolist() == list(range(1000))
         """
     )
