@@ -104,10 +104,11 @@ extern "C" __global__ void __launch_bounds__(THREADS) walk_accept(const Weave w)
     bool stays = old >= 0;
     for (int i = 0; i < offers; i++) stays &= chosen[i] != old;
     const unsigned staying = __ballot_sync(~0u, stays);
+    __syncwarp();  // the compiler's wide reads can reach past the offers
     if (stays) chosen[count + __popc(staying & (1u << lane) - 1)] = old;
     count += __popc(staying);
+    __syncwarp();
   }
-  __syncwarp();
   for (int i = lane; i < room; i += 32) loose[i] = i < count ? chosen[i] : -1;
 }
 

@@ -89,7 +89,7 @@ def test_a_result_is_the_same_in_any_batch(device, bits):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(("degree", "bits"), [(2, None), (7, 8), (32, None), (128, None)])
+@pytest.mark.parametrize(("degree", "bits"), [(2, None), (7, 8), (32, None), (67, None)])
 def test_a_gpu_mends_and_walks_as_the_cpu_does(degree, bits, tmp_path):
     """Small integers have exact scores, so no rounding can send the two apart."""
     x, q = whole(3000, 30), whole(40, 30, 1)

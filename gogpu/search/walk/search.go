@@ -45,7 +45,7 @@ func (s *Search) key(gpu *cuda.Device) searchKey {
 	if s.Count <= sms {
 		key.threads = 512
 	}
-	if 2*team*s.Count <= sms && gpu.Capability() >= 90 && !s.Portable {
+	if team*s.Count <= sms && gpu.Capability() >= 90 && !s.Portable {
 		key.cluster = team
 	}
 	return key
