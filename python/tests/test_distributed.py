@@ -19,7 +19,15 @@ from gogpu.examples import graphsage
 
 # The last has a group of one, since NCCL refuses two ranks on one GPU.
 GROUPS = [("cpu", 2), *(pytest.param("cuda", ranks, marks=pytest.mark.gpu) for ranks in (2, 1))]
-TASK = 1001, 5, 6  # vertices that do not divide among the ranks, edges for each, and epochs
+
+
+def trained_weights(device):
+    """In float32, rounding now and then turns a ReLU off, and Adam magnifies that. The vertices do not divide by 2."""
+    torch.set_default_dtype(torch.float64)
+    try:
+        return graphsage.train(1001, 5, 6, device).state_dict()
+    finally:
+        torch.set_default_dtype(torch.float32)
 
 
 def torchrun(device, ranks, *arguments):
@@ -50,13 +58,13 @@ def in_each_rank(model, folder):
                 gogpu.distributed.encode(encoder, ["a", str(rank)])
         vectors = [gogpu.distributed.encode(encoder, texts(model, count)) for count in (0, 1, 101)]
         assert {str(each.device) for each in vectors} == {device}
-        torch.save((vectors, graphsage.train(*TASK, device).state_dict()), Path(folder, f"{rank}.pt"))
+        torch.save((vectors, trained_weights(device)), Path(folder, f"{rank}.pt"))
 
 
 @pytest.mark.parametrize(("device", "ranks"), GROUPS)
 def test_ranks_give_the_result_of_one_process(device, ranks, tmp_path, capsys):
     printed = torchrun(device, ranks, __file__, tiny_model(), tmp_path)
-    weights = graphsage.train(*TASK, label(device)).state_dict()
+    weights = trained_weights(label(device))
     alone = gogpu.Encoder(tiny_model(), devices=device).encode(texts(tiny_model(), 101))
     results = [torch.load(tmp_path / f"{rank}.pt") for rank in range(ranks)]
     for (none, one, many), trained in results:
@@ -65,9 +73,7 @@ def test_ranks_give_the_result_of_one_process(device, ranks, tmp_path, capsys):
         assert_alike(many.cpu().numpy(), alone)
         assert_same(many, results[0][0][2])
         torch.testing.assert_close(trained, results[0][1], rtol=0, atol=0)
-        # Adam moves a weight by about 0.01 an epoch, whichever way a gradient near 0 happens to round.
-        for name, expected in weights.items():
-            assert (trained[name] - expected).abs().mean() < 1e-5, name
+        torch.testing.assert_close(trained, weights, rtol=0, atol=1e-10)
 
     def losses(text):
         return [float(line.split()[3].rstrip(",")) for line in text.splitlines() if line.startswith("epoch")]

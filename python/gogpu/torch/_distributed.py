@@ -63,7 +63,7 @@ def encode(
         clean = as_texts(op, texts)
         # Dealt out in turn, sorted texts still give equal shares.
         share = clean[rank::ranks]
-        own = torch.zeros(-(-len(clean) // ranks), encoder.dim, device=encoder.devices[0])
+        own = torch.zeros(-(-len(clean) // ranks), encoder.dim, dtype=torch.float32, device=encoder.devices[0])
         encoder.encode(share, role=role, prompt=prompt, out=own[: len(share)], progress=None if rank == 0 else False)
         work = f"{_fingerprint(clean)}, as {encoder.dim} values"
     except Exception as error:  # the others would wait for this rank until the group's timeout
