@@ -297,6 +297,10 @@ def test_a_lost_gpu_shows_in_health_and_the_process_lives(folder):
     )
 
 
+def test_the_workloads_need_no_graph_for_the_default_ranking(rec):
+    assert (rec.info.weights["graph"], rec.info.weights["landmark"]) == (0, 0)
+
+
 def test_the_workloads_run_and_notice_a_wrong_answer(device, monkeypatch):
     context = Context(True, label(device))
     rows = [measure(workload, context) for workload in area.workloads()]

@@ -41,7 +41,8 @@ def _build(context: Context, folder: str) -> Catalogue:
     model = models.write_model(folder, "tiny" if context.quick else "minilm")
     genres = np.array(models.words(model)[:20], object)[np.random.default_rng(0).integers(20, size=items)]
     table = {"id": list(range(items)), "title": models.texts(model, items, 1), "genre": genres.tolist()}
-    recommender = recommend.build(table, category_column="genre", encoder=model, device=context.device)
+    # The default ranking gives the graph no weight, so it would only lengthen the build.
+    recommender = recommend.build(table, category_column="genre", encoder=model, neighbors=0, device=context.device)
     return Catalogue(recommender, models.texts(model, queries, 2))
 
 
