@@ -11,7 +11,7 @@ from gogpu._native import core
 
 
 def _body(row: dict[str, Any]) -> bytes:
-    """TorchServe has decoded the body already, if its type was JSON or text. It takes a form apart, which loses JSON."""
+    """TorchServe has already decoded a body of JSON or text. It takes a form apart, which spoils any JSON in it."""
     body = row.get("body", row.get("data", "a form: send Content-Type: application/json"))
     if isinstance(body, (bytes, bytearray)):
         return bytes(body)
