@@ -73,7 +73,9 @@ func allBuilds(capability int) (builds []buildkit.Build) {
 }
 
 func TestEveryKernelCompiles(t *testing.T) {
-	buildkit.Check(t, allBuilds, func(folder string) bool { return folder != "search" && folder != "graph" && folder != "geometry" && folder != "encode" })
+	buildkit.Check(t, allBuilds, func(folder string) bool {
+		return folder != "search" && folder != "graph" && folder != "geometry" && folder != "encode"
+	})
 }
 
 func TestEveryTileFitsItsGPU(t *testing.T) {
