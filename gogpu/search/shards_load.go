@@ -89,7 +89,10 @@ func (x *sharded) restore(t *task, h header, sections *io.SectionReader) error {
 	if err == nil {
 		err = checkSaved(t.Op, x.ids, h.NextID)
 	}
-	if x.nextID, x.trainAfter = h.NextID, h.TrainAfter; err != nil {
+	if x.asOne() { // otherwise each shard counts for itself
+		x.trainAfter = h.TrainAfter
+	}
+	if x.nextID = h.NextID; err != nil {
 		x.drop()
 	}
 	return err

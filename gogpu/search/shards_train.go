@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"gogpu/gogpu/dispatch"
+	"gogpu/gogpu/fault"
 	"gogpu/gogpu/search/kmeans"
 	"gogpu/gogpu/tensor"
 )
@@ -45,7 +46,7 @@ func (l *lesson) attend(m *member) func([]tensor.Tensor, batch) error {
 		}
 		err := m.team.meet(func() (err error) {
 			l.centroids, err = m.team.call.findCentroids([]tensor.Tensor{l.sample}, l.lists)
-			return err
+			return err // k-means has waited for its stream, so a shard on this device may read them on its own
 		})
 		if err != nil {
 			return err
@@ -94,7 +95,10 @@ func (x *sharded) train(t *task, sample *dispatch.Operand) error {
 					return err
 				}
 			}
-			return m.shard.kind.train(m.task, own)
+			if err = m.shard.kind.train(m.task, own); own == nil && fault.KindOf(err) == fault.Value {
+				return fault.Value.Errorf("%w (shard %d, which trains on its own vectors)", err, m.number)
+			}
+			return err
 		}, func() {})
 	})
 }

@@ -182,6 +182,19 @@ def test_a_file_of_codes_opens_on_any_number_of_devices(device, built_on, rescor
     assert_same_results(pickle.loads(pickle.dumps(back)).search(q, 5), back.search(q, 5))
 
 
+def test_codes_that_were_split_can_grow_and_be_saved_again(tmp_path):
+    x = clustered(700)
+    index = filled(x[:300], "cpu", kind="ivf_pq", lists=2)
+    index.train()
+    index.save(tmp_path / "codes")
+    index = load(tmp_path / "codes", devices=["cpu"] * 2)
+    with pytest.raises(ValueError, match=r"at least 256 .* got 150 \(shard 0, which trains on its own"):
+        index.train()
+    index.add(x[300:])
+    index.save(tmp_path / "codes")
+    assert_same(load(tmp_path / "codes", devices="cpu").vectors(range(700)), index.vectors(range(700)))
+
+
 def test_opens_the_file_of_two_graphs(device):
     index = load(Path(__file__).with_name("fixtures") / "index-shards-v1.gogpu", devices=device)
     assert (index.shard_sizes, index.degree) == ([6, 6], 2)
