@@ -12,10 +12,14 @@ import (
 
 var mergeShards = plain("shards_merge")
 
+// brief judges each shard as if it had the work of them all, since they may share a device, and do share the host.
 func (x *sharded) brief(_ *task, q *Query) bool {
+	all := rowsOf(q.Vectors, 0, q.Vectors.Shape[0]*int64(len(x.shards))) // only counted
 	for _, shard := range x.shards {
 		gpu, _ := shard.device.(*cuda.Device)
-		if !shard.kind.brief(&task{Target: dispatch.Target{Device: shard.device, GPU: gpu}, format: shard.format}, x.passedOn(q, shard)) {
+		own := x.passedOn(q, shard)
+		own.Vectors = &all
+		if !shard.kind.brief(&task{Target: dispatch.Target{Device: shard.device, GPU: gpu}, format: shard.format}, own) {
 			return false
 		}
 	}

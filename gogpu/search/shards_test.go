@@ -54,6 +54,17 @@ func TestSharesLeaveNoShardTwoAboveAnother(t *testing.T) {
 	})
 }
 
+func TestManyBriefShardsAreNotBrief(t *testing.T) {
+	x, err := New(Options{Kind: Flat, Metric: "l2", DType: "float32", Dim: 2}, slices.Repeat([]int{tensor.Host}, dispatch.MaxDevices))
+	testkit.Must(t, err)
+	defer x.Close()
+	for count, want := range map[int64]bool{1: true, 200: false} {
+		if got := x.kind.brief(nil, &Query{Vectors: normalRows(t, rand.New(rand.NewPCG(1, 2)), count, 2), K: 1}); got != want {
+			t.Errorf("%d queries are brief: %v", count, got)
+		}
+	}
+}
+
 func TestNewLeavesTheCallersDevicesAlone(t *testing.T) {
 	devices := []int{tensor.Host, tensor.Host}
 	x, err := New(Options{Kind: Flat, Metric: "l2", DType: "float32", Dim: 1}, devices[:1])
