@@ -123,7 +123,11 @@ func (a *aggregation) checkPart(earlier, outs []dispatch.Operand, reduce string,
 		}
 	}
 	for i := range outs {
-		if err := dispatch.CheckOverlap(aggregateOp, &outs[i], x, false); err != nil {
+		err := dispatch.CheckOverlap(aggregateOp, &outs[i], x, false)
+		if err == nil && i < len(earlier) && dispatch.CheckOverlap(aggregateOp, a.out, &outs[i], false) != nil {
+			err = fault.Value.Errorf("%s: expected an array of its own for each part, but %s overlaps %s", aggregateOp, a.out.Name, outs[i].Name)
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -76,6 +76,12 @@ def test_aggregate_is_that_of_one_device_and_of_scipy(devices, reduce, dtype):
                     assert_same(rows, one[partition.owners == part])
 
 
+def test_aggregate_rounds_as_one_device_does(device):
+    g, x = tangle(device=device), np.random.default_rng(0).normal(size=(403, 5)).astype(np.float32)
+    for partition in partitions(g, [device] * 3):
+        assert_same(graph.aggregate(partition, x), graph.aggregate(g, x))
+
+
 def test_aggregate_takes_any_rows_and_out(devices):
     g = tangle(device=devices[-1])
     x, out = features(403, 2, 10)[::-1, :1, ::2], np.full((5, 1, 403), np.nan, np.float32).T
@@ -227,7 +233,7 @@ def test_outlives_its_graph_and_gives_everything_back(devices):
 
 def test_bad_arguments():
     g, two = grid(3), ["cpu"] * 2
-    p, x = Partition(g, two, method=[0] * 4 + [1] * 5), features(9, 2)
+    p, x, y = Partition(g, two, method=[0] * 4 + [1] * 5), features(9, 2), features(9, 2)
     for call, error, words in [
         (lambda: Partition(x, two), TypeError, "expected a Graph"),
         (lambda: Partition(g, []), ValueError, "empty list"),
@@ -249,6 +255,7 @@ def test_bad_arguments():
         (lambda: graph.aggregate(p, [x[:4], x[4:, :1]]), ValueError, r"like those of x\[0\]"),
         (lambda: graph.aggregate(p, [x[:4], x[4:]], out=x), TypeError, "a list"),
         (lambda: graph.aggregate(p, [x[:4], x[4:].copy()], out=[x[5:], x[:5]]), ValueError, "overlaps"),
+        (lambda: graph.aggregate(p, [x[:4], x[4:]], out=[y[:4], y[3:8]]), ValueError, r"out\[1\] overlaps out\[0\]"),
     ]:
         with pytest.raises(error, match=words):
             call()

@@ -12,7 +12,8 @@ import gogpu
 pytestmark = pytest.mark.gpu
 
 CHECKS = """
-    import pathlib, tempfile, gogpu, numpy as np, test_graph_partition as graphs, test_search_shards as shards
+    import pathlib, pickle, tempfile, gogpu, numpy as np
+    import test_graph_partition as graphs, test_search_shards as shards
     devices = ["cuda:1", "cuda:0"]
     x = np.arange(3_000_001, dtype=np.float32)
     assert (gogpu.asarray(gogpu.asarray(x, device=0), device=1).numpy() == x).all()
@@ -27,6 +28,10 @@ CHECKS = """
         one, many = (shards.coded(shards.clustered(900), where, lists=3, rescore=rescore) for where in (1, devices))
         q = gogpu.asarray(shards.clustered(5, seed=1), device=0)
         shards.assert_same_results(many.search(q, 3), one.search(q.numpy(), 3))
+    walks = shards.filled(gogpu.asarray(shards.clustered(900), device=0), devices, kind="graph", bits=8)
+    walks.train()
+    assert pickle.loads(pickle.dumps(walks)).recall(q, 3) > 0.9
+    shards.test_trains_on_a_sample_or_on_its_own_vectors(devices)
     graphs.test_aggregate_is_that_of_one_device_and_of_scipy(devices, "mean", np.float32)
     graphs.test_pagerank_is_that_of_one_device(devices)
 """
