@@ -132,26 +132,45 @@ func (x *graphed) mend(t *task, d *draft, holes []int64, e change) error {
 	return d.listStarts(t)
 }
 
-// survivors renumbers the entries. One that goes passes its place to the first of its links that stays.
+// survivors renumbers the entries. One that goes passes its place to the nearest node that stays, which is sought through
+// those that go: it may be all that leads to what is left of a cluster.
 func (x *graphed) survivors(t *task, d *draft, fates []int32) ([]int32, error) {
-	var entries, gone []int32
+	const mostHops = 3
+	var entries []int32
+	var fronts [][]int32 // for each entry without an heir, the nodes whose links are next
 	for _, node := range d.entries {
 		if fates[node] < 0 {
-			gone = append(gone, node)
+			fronts = append(fronts, []int32{node})
 		} else {
 			entries = append(entries, walk.Renumbered(fates, node))
 		}
 	}
-	if len(gone) > 0 {
-		links, err := x.linksOf(t, d, gone)
+	stays := func(node int32) bool { return walk.Renumbered(fates, node) != walk.None }
+	seen := map[int32]bool{walk.None: true}
+	for hop := 0; hop < mostHops && len(fronts) > 0; hop++ {
+		links, err := x.linksOf(t, d, slices.Concat(fronts...))
 		if err != nil {
 			return nil, err
 		}
-		for own := range slices.Chunk(links, int(x.options.Degree)) {
-			if i := slices.IndexFunc(own, func(node int32) bool { return walk.Renumbered(fates, node) != walk.None }); i >= 0 {
+		var next [][]int32
+		for _, front := range fronts {
+			own := links[:len(front)*int(x.options.Degree)]
+			links = links[len(own):]
+			if i := slices.IndexFunc(own, stays); i >= 0 {
 				entries = append(entries, walk.Renumbered(fates, own[i]))
+				continue
+			}
+			var onward []int32
+			for _, node := range own {
+				if !seen[node] && len(onward) < walk.MaxDegree {
+					seen[node], onward = true, append(onward, node)
+				}
+			}
+			if len(onward) > 0 {
+				next = append(next, onward)
 			}
 		}
+		fronts = next
 	}
 	if len(entries) == 0 {
 		return []int32{0}, nil

@@ -136,6 +136,16 @@ def test_finds_what_is_left_after_removals(device, bits):
     assert share_found(index, q, 5) == 1
 
 
+def test_finds_the_last_few_of_a_cluster(device):
+    """Its entry goes, and often all that the entry links to. No other cluster has a link to it."""
+    clusters = np.arange(6000) % 40
+    x = 5 * normal(40, 16, 1)[clusters] + normal(6000, 16)
+    index, thinned = built(x, device, metric="l2", degree=16), np.flatnonzero(clusters < 20)
+    gone, left = np.split(np.random.default_rng(0).permutation(thinned), [2760])
+    index.remove(gone)
+    assert share_found(index, x[left], 1) > 0.98
+
+
 @pytest.mark.parametrize("bits", [None, 8])
 def test_allow_at_any_selectivity(device, bits):
     x, q, rng = clustered(6000, 16), clustered(40, 16, 1), np.random.default_rng(0)
