@@ -82,8 +82,23 @@ func (x *graphed) linkBytes() int64 { return x.options.Degree * 4 }
 // A graph is built afresh once half as many nodes as it was built with have come or gone.
 func lifeOf(size int64) int64 { return max(1, size/2) }
 
+// rebuild runs a build that is due, and returns the changes that may come before the next. Without the memory for it, the
+// old graph will do for a while: it frees what the build took, and reports that nothing was built.
+func (t *task) rebuild(size int64, build func() error) (built bool, life int64, err error) {
+	held := len(t.owned)
+	if err := build(); fault.KindOf(err) != fault.OutOfMemory {
+		return err == nil, lifeOf(size), err
+	}
+	err = t.wait()
+	for _, b := range t.owned[held:] {
+		b.release()
+	}
+	t.owned = t.owned[:held]
+	return false, lifeOf(size / 16), err
+}
+
 func (x *graphed) add(t *task, vectors, ids *dispatch.Operand) (err error) {
-	count, d, life := vectors.Shape[0], x.current(), x.trainAfter
+	count, d := vectors.Shape[0], x.current()
 	d.size += count
 	if d.rows, err = x.grown(t, d.size); err != nil {
 		return err
@@ -98,16 +113,7 @@ func (x *graphed) add(t *task, vectors, ids *dispatch.Operand) (err error) {
 	if err := dispatch.Send(t.ctx, &t.Target, fresh.rows.ids, fresh.ids); err != nil {
 		return err
 	}
-	switch life -= count; {
-	case d.linked == 0 && d.size < firstTraining:
-		life = 0
-	case d.linked == 0 || life <= 0:
-		life, err = lifeOf(d.size), x.build(t, &d)
-	case d.size-d.linked >= mostWaiting:
-		err = x.linkWaiting(t, &d)
-	default:
-		err = d.listStarts(t)
-	}
+	life, err := x.admit(t, &d, x.trainAfter-count)
 	if err == nil {
 		err = x.append(t, d.rows, fresh.ids)
 	}
@@ -115,6 +121,26 @@ func (x *graphed) add(t *task, vectors, ids *dispatch.Operand) (err error) {
 		x.network, x.trainAfter, x.nextID = d.network, life, max(x.nextID, slices.Max(fresh.ids)+1)
 	}
 	return err
+}
+
+// admit brings a draft's network up to date with its new rows. It takes and returns the changes left before a build.
+func (x *graphed) admit(t *task, d *draft, life int64) (_ int64, err error) {
+	switch {
+	case d.linked == 0 && d.size < firstTraining:
+		return 0, nil
+	case d.linked == 0:
+		return lifeOf(d.size), x.build(t, d)
+	case life <= 0:
+		var built bool
+		if built, life, err = t.rebuild(d.size, func() error { return x.build(t, d) }); built || err != nil {
+			return life, err
+		}
+		d.network = x.network
+	}
+	if d.size-d.linked >= mostWaiting {
+		return life, x.linkWaiting(t, d)
+	}
+	return life, d.listStarts(t)
 }
 
 // train builds the graph of the vectors that there are. It has no use for a sample.

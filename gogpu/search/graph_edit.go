@@ -3,7 +3,6 @@ package search
 import (
 	"slices"
 
-	"gogpu/gogpu/fault"
 	"gogpu/gogpu/search/walk"
 )
 
@@ -51,14 +50,14 @@ func (x *graphed) linkWaiting(t *task, d *draft) (err error) {
 	return nil
 }
 
-func (x *graphed) remove(t *task, holes []int64) error {
+func (x *graphed) remove(t *task, holes []int64) (err error) {
 	if x.linked == 0 {
 		return x.stored.remove(t, holes)
 	}
 	e, life := x.without(holes), x.trainAfter-int64(len(holes))
 	if life <= 0 || e.end == 0 {
-		// Without the memory for that, the old graph will do until the next write.
-		if err := x.rebuildWithout(t, e); fault.KindOf(err) != fault.OutOfMemory || e.end == 0 {
+		var built bool
+		if built, life, err = x.rebuildWithout(t, e); built || err != nil {
 			return err
 		}
 	}
@@ -74,12 +73,13 @@ func (x *graphed) remove(t *task, holes []int64) error {
 	if err := x.edit(t, e); err != nil {
 		return err
 	}
-	x.network, x.trainAfter = d.network, max(0, life)
+	x.network, x.trainAfter = d.network, life
 	return nil
 }
 
 // rebuildWithout replaces the index with a copy of what a removal leaves, which also gives back its spare memory.
-func (x *graphed) rebuildWithout(t *task, e change) (err error) {
+// Its results are those of rebuild.
+func (x *graphed) rebuildWithout(t *task, e change) (built bool, life int64, err error) {
 	d, c := draft{size: e.end}, &contents{size: e.end, ids: make([]int64, e.end)}
 	from := counting(0, d.size)
 	for i, slot := range e.moved.to {
@@ -88,19 +88,24 @@ func (x *graphed) rebuildWithout(t *task, e change) (err error) {
 	for i, slot := range from {
 		c.ids[i] = x.ids[slot]
 	}
-	if d.size > 0 {
+	built, life, err = t.rebuild(d.size, func() (err error) {
+		if d.size == 0 {
+			return nil
+		}
 		if d.rows, err = t.allocRows(d.size); err != nil {
 			return err
 		}
-		if err = t.move(d.rows, x.rows, routeFrom(from)); err == nil {
-			err = x.build(t, &d)
+		if err := t.move(d.rows, x.rows, routeFrom(from)); err != nil {
+			return err
+		}
+		return x.build(t, &d)
+	})
+	if c.rows = d.rows; built {
+		if err = x.replace(t, c, nil); err == nil {
+			x.network, x.trainAfter = d.network, life
 		}
 	}
-	c.rows = d.rows
-	if err = x.replace(t, c, err); err == nil {
-		x.network, x.trainAfter = d.network, lifeOf(d.size)
-	}
-	return err
+	return built, life, err
 }
 
 // mend gives a draft, whose nodes are all linked, the network that it will have after a removal.

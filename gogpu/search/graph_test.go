@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"gogpu/gogpu/device"
 	"gogpu/gogpu/dispatch"
 	"gogpu/gogpu/fault"
 	"gogpu/gogpu/internal/testkit"
@@ -35,6 +36,45 @@ func TestAGraphsWriteThatFailsAnywhereLeavesNoTrace(t *testing.T) {
 		}
 		if info := x.Info(); info.Size != 45 || info.Degree != 2 {
 			t.Errorf("got %+v", info)
+		}
+	}
+}
+
+// cramped is a device with so many bytes for all that is in use.
+type cramped struct {
+	device.Device
+	device.Pool
+	bytes int64
+}
+
+func (d cramped) Memory() device.Pool { return d }
+
+func (d cramped) Alloc(bytes int64, s device.Stream) (device.Buffer, error) {
+	if d.Pool.Stats().InUse+bytes > d.bytes {
+		return nil, fault.OutOfMemory.Errorf("no room")
+	}
+	return d.Pool.Alloc(bytes, s)
+}
+
+func TestAGraphChangesWithoutTheMemoryToBuildItAgain(t *testing.T) {
+	ctx, random := context.Background(), rand.New(rand.NewPCG(1, 2))
+	x, err := New(Options{Kind: Graph, Metric: "l2", DType: "float32", Dim: 64, Degree: 8}, []int{tensor.Host})
+	testkit.Must(t, err)
+	defer x.Close()
+	testkit.Must(t, x.Add(ctx, dispatch.Anywhere, normalRows(t, random, 4000, 64), nil))
+	testkit.Must(t, x.Train(ctx, dispatch.Anywhere, nil))
+	testkit.Must(t, removal(t, x, 0, 100)(ctx))
+	one, whole := normalRows(t, random, 1, 64), x.device
+	add := func(ctx context.Context) error { return x.Add(ctx, dispatch.Anywhere, one, nil) }
+	// A build needs more than any of these. With some, one that fails holds too much for the write to go on beside it.
+	for spare := int64(600_000); spare < 1_400_000; spare += 100_000 {
+		x.device = cramped{whole, whole.Memory(), whole.Memory().Stats().InUse + spare}
+		for _, write := range []func(context.Context) error{add, removal(t, x, x.nextID, x.nextID+1)} {
+			x.trainAfter = 1
+			testkit.Must(t, write(ctx))
+			if x.trainAfter <= 1 || x.trainAfter >= lifeOf(x.size) {
+				t.Fatalf("with %d bytes to spare, the next build is %d changes away", spare, x.trainAfter)
+			}
 		}
 	}
 }
