@@ -157,7 +157,8 @@ func (k *ranker) fillByPlan() error {
 // packSteps bounds the search for a plan, since packing sets is NP-hard.
 const packSteps = 1 << 20
 
-// packer searches for the most items that fit under the caps, trying those with the fewest categories first.
+// packer searches for the most items that fit under the caps, trying first those with the fewest categories, and
+// among them those that the fewest others compete with.
 type packer struct {
 	*caps
 	wanted, most, steps int
@@ -166,18 +167,28 @@ type packer struct {
 }
 
 func (p *packer) pack() {
-	used := map[int32]bool{}
+	demand, crowding, room := make([]int, len(p.paths)), make([]int, len(p.sets)), 0
 	for set, stock := range p.stock {
 		if stock > 0 {
 			p.order = append(p.order, int32(set))
 			for _, path := range p.sets[set] {
-				used[path] = true
+				demand[path] += int(min(stock, p.caps.most))
 			}
 		}
 	}
-	slices.SortStableFunc(p.order, func(a, b int32) int { return cmp.Compare(len(p.sets[a]), len(p.sets[b])) })
+	for _, set := range p.order {
+		for _, path := range p.sets[set] {
+			crowding[set] += demand[path]
+		}
+	}
+	for _, items := range demand {
+		room += min(items, int(p.caps.most))
+	}
+	slices.SortStableFunc(p.order, func(a, b int32) int {
+		return cmp.Or(cmp.Compare(len(p.sets[a]), len(p.sets[b])), cmp.Compare(crowding[a], crowding[b]))
+	})
 	p.steps = packSteps + len(p.order)
-	p.extend(0, len(used)*int(p.caps.most))
+	p.extend(0, room)
 }
 
 // extend adds sets from a place in the order on. Room is what the categories have left in all.
