@@ -10,6 +10,7 @@ import (
 
 	"gogpu/gogpu/device/cpu"
 	"gogpu/gogpu/dispatch"
+	"gogpu/gogpu/fault"
 	"gogpu/gogpu/recommend/table"
 )
 
@@ -67,7 +68,13 @@ func NewDraft(ctx context.Context, items *table.Table, o Options) (*Draft, error
 	if err := cmp.Or(badID, badCategory, badPopularity, d.chooseText(items, o.TextColumns, id, category)); err != nil {
 		return nil, err
 	}
+	if o.Interactions == nil && cmp.Or(o.UserColumn, o.ItemColumn, o.RatingColumn) != nil {
+		return nil, fault.Value.Errorf("user_column, item_column and rating_column are columns of the interactions, but none were given")
+	}
 	if err := d.catalog.takeItems(ctx, items, id, category); err != nil {
+		if o.IDColumn == nil && ctx.Err() == nil && id != items.Columns[0] { // it may be such as author_id
+			err = fault.Value.Errorf(`%w. If that is not the id column, choose one with id_column, or "" for none`, err)
+		}
 		return nil, err
 	}
 	if o.Interactions != nil {

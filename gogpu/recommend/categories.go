@@ -1,6 +1,7 @@
 package recommend
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -29,7 +30,19 @@ func splitPath(text string) (path []string) {
 // pathKey ignores case, and starts with the key of every ancestor.
 func pathKey(path []string) string { return strings.ToLower(strings.Join(path, ">")) + ">" }
 
-func (c *categories) split(cell string) []string { return strings.Split(cell, c.separator) }
+// listItem matches a text in a list that pandas has written to a cell: ['Drama', "Children's"].
+var listItem = regexp.MustCompile(`'[^']*'|"[^"]*"`)
+
+func (c *categories) split(cell string) []string {
+	if !strings.HasPrefix(cell, "[") || strings.Trim(listItem.ReplaceAllLiteralString(cell, ""), "[, ") != "]" {
+		return strings.Split(cell, c.separator)
+	}
+	names := listItem.FindAllString(cell, -1)
+	for i, name := range names {
+		names[i] = name[1 : len(name)-1]
+	}
+	return names
+}
 
 func readCategories(column *table.Column, separator string) *categories {
 	c := &categories{column: column, separator: separator, setOf: make([]int32, column.Cells.Len())}
@@ -82,11 +95,15 @@ func (c *categories) under(names []string) test {
 	}
 }
 
-// seemListed reports whether cells look like lists with another separator.
+// seemListed reports whether cells look like lists with another separator: most hold one, or what comes before it is
+// a category too.
 func (c *categories) seemListed() bool {
-	lists := 0
-	for _, key := range c.keys {
-		if strings.ContainsAny(key, ",;|") {
+	lists, keys := 0, slices.Sorted(slices.Values(c.keys))
+	for _, key := range keys {
+		if at := strings.IndexAny(key, ",;|"); at >= 0 {
+			if _, alone := slices.BinarySearch(keys, key[:at]+">"); alone {
+				return true
+			}
 			lists++
 		}
 	}

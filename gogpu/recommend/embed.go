@@ -3,6 +3,8 @@ package recommend
 import (
 	"cmp"
 	"context"
+	"html"
+	"regexp"
 	"runtime"
 	"strings"
 
@@ -127,6 +129,19 @@ func (d *Draft) embed(ctx context.Context, r *Recommender, o *Options) error {
 	})
 }
 
+var (
+	endTag = regexp.MustCompile(`(?i)</[a-z][a-z0-9]*>|<br ?/?>`)
+	markup = regexp.MustCompile(`(?is)<style\b.*?</style>|<script\b.*?</script>|<!--.*?-->|</?[a-z][^<>]*>`)
+)
+
+// withoutMarkup keeps the words of HTML, as shops export it. Its tags and styles would use up the encoder's tokens.
+func withoutMarkup(text string) string {
+	if !strings.Contains(text, "<") || !endTag.MatchString(text) {
+		return text
+	}
+	return strings.Join(strings.Fields(html.UnescapeString(markup.ReplaceAllLiteralString(text, " "))), " ")
+}
+
 // Text is what is embedded for an item: its text columns, as sentences.
 func (d *Draft) Text(row int) string {
 	var text []byte
@@ -137,7 +152,9 @@ func (d *Draft) Text(row int) string {
 		} else if column.Kind == table.List {
 			cell = strings.ReplaceAll(cell, table.ListSeparator, ", ")
 		} else if column.Name == d.catalog.CategoryColumn {
-			cell = strings.ReplaceAll(cell, d.catalog.CategorySeparator, ", ")
+			cell = strings.Join(d.catalog.categories.split(cell), ", ")
+		} else {
+			cell = withoutMarkup(cell)
 		}
 		if len(text) > 0 && !strings.ContainsRune(".!?", rune(text[len(text)-1])) {
 			text = append(text, '.')

@@ -102,7 +102,7 @@ func (c *catalog) Len() int { return c.items.Len() }
 func (c *catalog) rowOf(id ID) (int32, error) {
 	row := c.finder.Find(string(id))
 	if row < 0 {
-		return 0, fault.Value.Errorf("%w item %s", ErrUnknown, table.Quote(string(id)))
+		return 0, fault.Value.Errorf("%w item %s: expected an id, such as %s", ErrUnknown, table.Quote(string(id)), table.Quote(c.ids.Cells.At(0)))
 	}
 	return row, nil
 }

@@ -7,7 +7,6 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"time"
 
 	"gogpu/gogpu/device/cpu"
 	"gogpu/gogpu/recommend/table"
@@ -48,16 +47,12 @@ type event struct {
 type interactionColumns struct{ user, item, rating, time *table.Column }
 
 func (c *catalog) chooseInteractions(t *table.Table, o *Options) (i interactionColumns, err error) {
-	var bad [4]error
+	var bad [3]error
 	i.user, bad[0] = t.Choose(table.User, o.UserColumn)
-	if i.item, _ = t.Find(c.IDColumn); o.ItemColumn != nil || i.item == nil || table.Fold(c.IDColumn) == "id" {
-		var item *table.Column
-		item, bad[1] = t.Choose(table.Item, o.ItemColumn)
-		i.item = cmp.Or(item, i.item) // a column named id may only number the events
-	}
+	i.item, bad[1] = t.ChooseItem(o.ItemColumn, c.IDColumn, i.user)
 	i.rating, bad[2] = t.Choose(table.Rating, o.RatingColumn)
-	i.time, bad[3] = t.Choose(table.Time, nil)
-	if err := cmp.Or(bad[:3]...); err != nil {
+	i.time, _ = t.Choose(table.Time, nil) // no option settles a tie, and the note says what was used
+	if err := cmp.Or(bad[:]...); err != nil {
 		return i, err
 	}
 	for role, column := range []*table.Column{i.user, i.item} {
@@ -78,30 +73,6 @@ func notNumbers(t *table.Table, c *table.Column) error {
 	return t.Errorf("expected numbers in the column %s, got %s on %s", table.Quote(c.Name), table.Quote(c.Cells.At(row)), t.Place(row))
 }
 
-// timesOf reads numbers or ISO dates. It is nil for anything else, since 01/02/2024 has two readings.
-func timesOf(c *table.Column) []float64 {
-	if c == nil {
-		return nil
-	} else if c = c.Typed(); c.Kind == table.Number {
-		return parseNumbers(c)
-	}
-	times := make([]float64, c.Cells.Len())
-	for row := range times {
-		cell, err := strings.Replace(c.Cells.At(row), " ", "T", 1), error(nil)
-		for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly, ""} {
-			var at time.Time
-			if at, err = time.Parse(layout, cell); err == nil {
-				times[row] = float64(at.UnixMilli())
-				break
-			}
-		}
-		if err != nil {
-			return nil
-		}
-	}
-	return times
-}
-
 func (c *catalog) readInteractions(ctx context.Context, t *table.Table, o *Options) error {
 	columns, err := c.chooseInteractions(t, o)
 	if err != nil {
@@ -117,7 +88,9 @@ func (c *catalog) readInteractions(ctx context.Context, t *table.Table, o *Optio
 		note += fmt.Sprintf("; a %s below the user's own mean is not a like", table.Quote(columns.rating.Name))
 	}
 	times := timesOf(columns.time)
-	if columns.time != nil && times == nil {
+	if times != nil {
+		note += fmt.Sprintf("; %s says which are the latest", table.Quote(columns.time.Name))
+	} else if columns.time != nil {
 		note += fmt.Sprintf("; %s holds neither numbers nor ISO dates, so later rows count as more recent", table.Quote(columns.time.Name))
 	}
 	c.Notes, c.users = append(append(c.Notes, t.Notes...), note), u

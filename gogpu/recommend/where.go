@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -186,6 +185,8 @@ func operand(c *table.Column, value json.RawMessage, numeric bool) (cell string,
 		}
 	case c.Kind == table.Bool && kind != table.Bool:
 		err = fmt.Errorf("expected true or false, got %s", brief(value))
+	case c.Kind == table.Text && kind == table.Bool && firstCell(c) != "": // yes and no, say, which would never match
+		err = fmt.Errorf("expected a string, such as %s, got %s", table.Quote(firstCell(c)), value)
 	}
 	return cell, number, err
 }
@@ -237,8 +238,8 @@ func (p *whereParser) inCategories(values []string) (test, error) {
 	var single []string
 	for _, value := range values {
 		names := p.categories.split(value)
-		if len(names) == 1 {
-			single = append(single, value)
+		if len(names) <= 1 {
+			single = append(single, strings.Join(names, ""))
 			continue
 		}
 		each := make([]test, len(names))
@@ -253,8 +254,6 @@ func (p *whereParser) inCategories(values []string) (test, error) {
 	return anyOf(append(tests, p.categories.under(single))), nil
 }
 
-var isoDate = regexp.MustCompile(`^\d{4}-\d\d`)
-
 // firstCell is the first that is not empty, if any is.
 func firstCell(c *table.Column) string {
 	row, _ := slices.BinarySearch(c.Cells.Ends, 1)
@@ -264,7 +263,7 @@ func firstCell(c *table.Column) string {
 // ordered compares numbers by value, and texts by their bytes, which suits ISO dates.
 func (p *whereParser) ordered(c *table.Column, name string, value json.RawMessage) (test, error) {
 	cell, number, err := operand(c, value, c.Kind == table.Number)
-	below, equal := name[1] == 'l', len(name) == len("$lte")
+	below, equal, dates := name[1] == 'l', len(name) == len("$lte"), false
 	switch {
 	case err != nil:
 		return nil, err
@@ -273,14 +272,20 @@ func (p *whereParser) ordered(c *table.Column, name string, value json.RawMessag
 	case c.Kind == table.Number:
 		numbers := p.numbers[c]()
 		return func(row int32) bool { return holds(numbers[row], number, below, equal) }, nil
+	case firstCell(c) == "": // a column without values has no kind to disagree with
 	case value[0] != '"':
 		example := table.Quote(c.Cells.At(c.FirstText()))
 		return nil, fmt.Errorf("%s cannot compare the number %s with a column of text, such as %s", name, brief(value), example)
 	case isoDate.MatchString(cell) && !isoDate.MatchString(firstCell(c)):
 		return nil, fmt.Errorf("%s compares dates only in a column that has them as YYYY-MM-DD, got %s", name, table.Quote(firstCell(c)))
+	case isoDate.MatchString(cell):
+		cell, dates = sameTimeMark(cell), true
 	}
 	return func(row int32) bool {
 		text := c.Cells.At(int(row))
+		if dates {
+			text = sameTimeMark(text)
+		}
 		return text != "" && holds(text, cell, below, equal)
 	}, nil
 }

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from gogpu.recommend import build
+from text_models import tiny_model
 
 CLEAN = """id,title,genres,price
 1,Café table,Home > Tables,1250.5
@@ -49,6 +50,8 @@ SAVED = {
     "JSON Lines": "\ufeff# exported\n" + LINES.replace("\n", "\r\n\r\n"),
     "NaN in JSON": LINES.replace('"price": null', '"price": NaN'),
     "JSON array": json.dumps(OBJECTS, indent=1),
+    "JSON from a service": json.dumps({"page": {"next": None}, "products": OBJECTS, "errors": []}),
+    "JSON from a service, indented": json.dumps({"count": 3, "products": OBJECTS}, indent=1),
 }
 
 
@@ -131,15 +134,38 @@ def test_quotes_that_were_never_escaped_stay_text(read):
 @pytest.mark.parametrize(
     ("header", "roles"),
     [
-        ("book_id,author_id,Book Title,blurb", ("book_id", ["Book Title"], None)),
+        ("book_id,author_id,Book Title,blurb", ("book_id", ["Book Title", "blurb"], None)),
         ("paid,description,name,Department", ("row", ["name", "description", "Department"], "Department")),
         ("SKU,id,tags,category", ("id", ["tags", "category"], "category")),
+        ("Handle,k,Title,Body (HTML)", ("row", ["Title", "Body (HTML)"], None)),
         ("k,productId,first,second", ("productId", ["first", "second"], None)),
     ],
 )
 def test_columns_are_guessed(read, header, roles):
     info = read(header + "".join(f"\n{row},{row},some words,more words" for row in range(3))).info
     assert (info.id_column, info.text_columns, info.category_column) == roles
+
+
+def test_sentences_are_embedded_whatever_their_column_is_called(read):
+    story = "A robot wakes up in a shop and walks home"
+    rows = {"title": ["Tin"] * 3, "director": ["Some One"] * 3, "story": [story] * 3}
+    assert read(rows).info.text_columns == ["title", "story"]
+
+
+def test_markup_is_not_embedded():
+    words = "Robots & trains for all"
+    page = '<style>p {color: red}</style><P class="a">Robots &amp;<br/><b>trains</b> for all</P>'
+    rec = build([words, page, "a <robot> or not", "a or not"], encoder=tiny_model(), device="cpu", dtype="float32")
+    vectors = rec.vectors()
+    np.testing.assert_allclose(vectors[0], vectors[1], atol=1e-6)
+    assert not np.allclose(vectors[2], vectors[3], atol=1e-6)
+    assert rec[1]["text"] == page
+
+
+def test_lists_that_pandas_saved_are_categories(read):
+    rec = read("""id,genres\n1,"['Drama', ""Children's""]"\n2,['Drama']\n3,[]\n""")
+    for value, ids in [("drama", [1, 2]), ("Children's", [1]), (None, [3]), (rec[1]["genres"], [1]), ("[]", [3])]:
+        assert rec.recommend([1, 1, 1], where={"genres": value}).ids == ids
 
 
 def test_columns_can_be_chosen(read):
@@ -156,7 +182,8 @@ def test_columns_can_be_chosen(read):
         ('id,n\n1,"1,250"\n2,3\n3,4\n', '"1,250" is read as 1250'),
         ("id,n\n1,5\n2,about 6\n3,7.5\n", '"n" is text, not numbers, because of "about 6" on line 3'),
         ('id,genres\n1,"a, b"\n2,"b, c"\n3,c\n', "set category_separator"),
-        (SAVED["footer"], "skipped a footer from line 6 on"),
+        ('id,genres\n1,"a > b, c"\n2,a > b\n3,d\n', "set category_separator"),
+        (SAVED["footer"], 'skipped a footer from line 6 on: "Total'),
     ],
 )
 def test_guesses_are_reported(read, text, note):
@@ -168,6 +195,9 @@ def test_guesses_are_reported(read, text, note):
     [
         ('Title\n\nid,t\n7,"a\nb"\n8,c\n7,d\n', 'duplicate ids: "7" on line 4 and line 7'),
         ({"id": [1] * 9}, '"1" on row 0 and row 5; and 3 more'),
+        ("title,author_id\na,1\nb,1\n", "duplicate ids: .* choose one with id_column"),
+        ('{"id": {"0": 1}, "title": {"0": "a"}}', 'orient="records"'),
+        ('{"items": [\n{"id": 1},\n{"id": 1}]}', "on line 2 and line 3"),
         ("id,t\n1,a\n,b\n", 'line 3 has no id in the column "id"'),
         ("id,t\n1,a\n2,b,c\n3,d\n", "line 3 has 3 cells, but the header on line 1 has 2"),
         ('id,t\n1,"a\n2,b\n3,"c"\n', "line 2 opens a quote"),
@@ -180,6 +210,7 @@ def test_guesses_are_reported(read, text, note):
         ([], "no rows"),
         (b"PK\x03\x04\x00\x00", "a workbook"),
         ('{"id": 1}\n{"id": 2,\n', "line 2 is not a whole JSON object"),
+        ('{"id": 1}}\n{"id": 2}\n', "line 1 is not a whole JSON object"),
         ('{"id": 1}\n[2]\n', "line 2: expected a JSON object"),
         ({"id": [1, 2], "t": [1]}, 'the column "t" has 1 values'),
         (",".join(f"c{i}" for i in range(1100)), "at most .* 1024 columns"),
@@ -194,6 +225,19 @@ def test_bad_tables_name_the_cause(read, source, words):
 def test_dates_in_another_order_are_not_compared_as_text(read):
     with pytest.raises(ValueError, match='as YYYY-MM-DD, got "05/01/2024"'):
         read("id,day\n1,\n2,05/01/2024\n3,\n").recommend(liked=1, where={"day": {"$lt": "2024-02-01"}})
+
+
+def test_times_compare_whether_a_t_or_a_space_comes_first(read):
+    rec = read("id,at\n1,2024-01-05 10:00:00\n2,2024-01-05T09:00:00\n3,2024-01-06\n")
+    for bound in (datetime.datetime(2024, 1, 5, 9, 30), "2024-01-05 09:30"):
+        assert rec.recommend([1, 1, 1], where={"at": {"$gte": bound}}).ids == [1, 3]
+
+
+def test_filters_on_a_column_of_another_kind(read):
+    rec = read("id,stocked,price\n1,yes,\n2,no,\n3,yes,\n")
+    assert rec.recommend(liked=1, where={"price": {"$lt": 5}}).ids == []
+    with pytest.raises(ValueError, match='expected a string, such as "yes", got true'):
+        rec.recommend(liked=1, where={"stocked": True})
 
 
 def test_what_is_not_a_table_is_refused_quickly(tmp_path):
@@ -216,9 +260,30 @@ def test_interactions_read_as_catalogues_do(read, tmp_path):
     assert rec.recommend(user="Åsa") == rec.recommend(liked=1, exclude=2)
     for text, words in [
         ("who,item\n1,1\n", "looks like the user column: choose one with user_column"),
+        ("user,order_id,thing\n1,1,3\n", "looks like the item column"),
+        ("id,user_id,book_id\n1,1,3\n", 'any of "book_id", "id" could be the item column'),
         ("user,item\n1,9\n", 'no row has a user and an item of the catalogue, whose ids are like "1"'),
         ("user,item,rating\n1,1,good\n", 'numbers in the column "rating", got "good" on line 2'),
     ]:
         events.write_text(text)
         with pytest.raises(ValueError, match=words):
             read(CLEAN, interactions=events)
+    with pytest.raises(ValueError, match="columns of the interactions, but none were given"):
+        read(CLEAN, user_column="who")
+
+
+@pytest.mark.parametrize(
+    ("header", "late", "early"),
+    [
+        ("timestamp", "2024-03-01 10:00:00 UTC", "2024-01-01 11:00:00 UTC"),
+        ("created_at", "2024-03-01 10:00:00.5+00", "2024-03-01 11:00:00+02"),
+        ("time", "2024-03-01 10:00:00 -0500", ""),
+        ("date,time", "2024/03/01,10:00", "2024/01/01,11:00"),
+    ],
+)
+def test_a_users_last_word_counts(read, tmp_path, header, late, early):
+    events = tmp_path / "events"
+    events.write_text(f"user_id,book_id,rating,{header}\nann,1,5,{late}\nann,1,1,{early}\nann,2,3,{late}\n")
+    rec = read(CLEAN, interactions=events)
+    assert rec._read("likes") == [["ann"], [[0]]]
+    assert "says which are the latest" in rec.info.notes[-1]

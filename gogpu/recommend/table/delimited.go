@@ -18,7 +18,7 @@ func (t *Table) readDelimited(ctx context.Context, text string) error {
 		}
 	}
 	// A total, or a phrase on its own, may be a footer, which only the file's end shows.
-	footer, blank := -1, false
+	footer, label, blank := -1, "", false
 	for count := 0; r.rest != ""; count++ {
 		if count%4096 == 0 && ctx.Err() != nil {
 			return ctx.Err()
@@ -34,14 +34,14 @@ func (t *Table) readDelimited(ctx context.Context, text string) error {
 		if filled(header.cells) == 1 || !isTotal(cells) && (used > 1 || !afterBlank && len(cells) > 1 || !strings.Contains(strings.Join(cells, ""), " ")) {
 			footer = -1
 		} else if footer < 0 {
-			footer = t.Len()
+			footer, label = t.Len(), strings.TrimSpace(strings.Join(cells, " "))
 		}
 		if err := t.addRecord(cells, header, line); err != nil {
 			return err
 		}
 	}
 	if footer > 0 {
-		t.Notes = append(t.Notes, fmt.Sprintf("%s: skipped a footer from %s on", t.Source, t.Place(footer)))
+		t.Notes = append(t.Notes, fmt.Sprintf("%s: skipped a footer from %s on: %s", t.Source, t.Place(footer), Quote(label)))
 		for _, c := range t.Columns {
 			c.Cells = Strings{c.Cells.Bytes[:c.Cells.Ends[footer-1]], c.Cells.Ends[:footer]}
 		}

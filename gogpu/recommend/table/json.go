@@ -181,6 +181,32 @@ func (t *Table) readLines(ctx context.Context, text string) error {
 	return nil
 }
 
+// readObjects takes JSON Lines, or one object around an array of objects, as web services answer.
+func (t *Table) readObjects(ctx context.Context, text string) error {
+	decoder := json.NewDecoder(strings.NewReader(text))
+	var first json.RawMessage
+	if decoder.Decode(&first) != nil || strings.TrimSpace(text[decoder.InputOffset():]) != "" {
+		return t.readLines(ctx, text)
+	}
+	var arrays []string
+	members, nested := 0, 0
+	_ = Members(first, func(_ string, value json.RawMessage) error {
+		if members++; value[0] == '{' || value[0] == '[' {
+			nested++
+		}
+		if value[0] == '[' && bytes.TrimSpace(value[1:])[0] == '{' {
+			arrays = append(arrays, string(value))
+		}
+		return nil
+	})
+	if len(arrays) == 1 {
+		return t.readArray(ctx, blanked(text[:strings.Index(text, arrays[0])])+arrays[0])
+	} else if nested > 0 && nested == members {
+		return t.Errorf(`expected a JSON object for each row, got one for the whole table: in pandas, write it with orient="records"`)
+	}
+	return t.objects().add(ctx, first, 1)
+}
+
 func (t *Table) readArray(ctx context.Context, text string) error {
 	o, line, counted := t.objects(), 1, 0
 	decoder := json.NewDecoder(strings.NewReader(text))

@@ -51,9 +51,11 @@ var (
 	fence    = regexp.MustCompile("^\\s*```\\w*\\n")
 )
 
-// unwrapped blanks lines rather than dropping them, so that the others keep their numbers.
+// blanked stands in for lines that are dropped, so that the others keep their numbers.
+func blanked(text string) string { return strings.Repeat("\n", strings.Count(text, "\n")) }
+
 func unwrapped(text string) string {
-	blank := func(end int) { text = strings.Repeat("\n", strings.Count(text[:end], "\n")) + text[end:] }
+	blank := func(end int) { text = blanked(text[:end]) + text[end:] }
 	if found := fence.FindString(text); found != "" {
 		blank(len(found))
 		text = strings.TrimSuffix(strings.TrimRight(text, " \n"), "```")
@@ -98,7 +100,7 @@ func Parse(ctx context.Context, source, text string) (*Table, error) {
 	var err error
 	switch start := strings.TrimSpace(text); {
 	case strings.HasPrefix(start, "{"):
-		err = t.readLines(ctx, text)
+		err = t.readObjects(ctx, text)
 	case strings.HasPrefix(start, "[") && strings.IndexAny(strings.TrimSpace(start[1:]), "{]") == 0:
 		err = t.readArray(ctx, text)
 	default:

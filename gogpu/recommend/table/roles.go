@@ -25,12 +25,12 @@ var (
 	ID       = role("id", "id_column", "id", "itemid productid movieid", "sku asin isbn isbn13 uuid uid key")
 	Category = role("category", "category_column", "category categories", "genre genres", "categorypath categoryname productcategory department topic topics", "tags")
 	Title    = role("text", "text_columns", "title name headline productname itemname producttitle movietitle")
-	Prose    = role("text", "text_columns", "description text summary overview plot synopsis abstract body content tagline subtitle")
+	Prose    = role("text", "text_columns", "description text summary overview plot synopsis abstract body bodyhtml content tagline subtitle blurb desc")
 
 	User   = role("user", "user_column", "userid user", "customerid customer visitorid memberid accountid username uid", "sessionid")
 	Item   = role("item", "item_column", "itemid item", "productid product movieid movie sku asin isbn iid")
 	Rating = role("rating", "rating_column", "rating", "stars score")
-	Time   = role("time", "time_column", "timestamp", "time datetime date")
+	Time   = role("time", "time_column", "timestamp", "datetime createdat eventtime", "date", "time")
 )
 
 func isHeading(name string) bool {
@@ -101,13 +101,38 @@ func (t *Table) ChooseID(name *string) (*Column, error) {
 	return t.only(ID, found)
 }
 
+var eventIDs = strings.Fields("orderid eventid transactionid reviewid ratingid")
+
+// ChooseItem is Choose for the items of interactions, where the catalogue's ids are in the column named `ids`.
+// A column named id may only number the events, so it ties with such as book_id.
+func (t *Table) ChooseItem(name *string, ids string, user *Column) (*Column, error) {
+	same, _ := t.Find(ids)
+	if name == nil && same != nil && ID.tier(ids) != 0 {
+		return same, nil
+	}
+	if item, err := t.Choose(Item, name); item != nil || err != nil || name != nil {
+		return item, err
+	}
+	found := t.where(func(c *Column) bool {
+		return c != user && User.tier(c.Name) < 0 && !slices.Contains(eventIDs, Fold(c.Name)) && idName.MatchString(c.Name)
+	})
+	if same != nil {
+		found = append(found, same)
+	}
+	if len(found) == 0 {
+		return nil, nil
+	}
+	return t.only(Item, found)
+}
+
 func (c *Column) distinct() bool {
 	distinct := true
 	NewFinder(&c.Cells, func(int, int) { distinct = false })
 	return distinct
 }
 
-// GuessText returns the columns with known names, titles first, or else all that hold words. The others are not among them.
+// GuessText returns titles and then descriptions, which are known by their names or else by their length. Without
+// either, it returns all columns that hold words. The others are not among them.
 func (t *Table) GuessText(others ...*Column) []*Column {
 	known := func(r Role) []*Column {
 		return t.where(func(c *Column) bool {
@@ -116,20 +141,31 @@ func (t *Table) GuessText(others ...*Column) []*Column {
 			return (r.tier(c.Name) >= 0 || suffix) && len(c.Cells.Bytes) > 0
 		})
 	}
-	if found := append(known(Title), known(Prose)...); len(found) > 0 {
-		return found
+	titles, prose := known(Title), known(Prose)
+	if prose == nil {
+		least := 0
+		if titles != nil {
+			least = proseSpaces
+		}
+		prose = t.where(func(c *Column) bool {
+			return !slices.Contains(others, c) && !slices.Contains(titles, c) && c.wordy(least)
+		})
 	}
-	return t.where(func(c *Column) bool { return !slices.Contains(others, c) && c.wordy() })
+	return append(titles, prose...)
 }
+
+// proseSpaces tells a sentence from a name.
+const proseSpaces = 7
 
 var word = regexp.MustCompile(`\pL\pL`)
 
-func (c *Column) wordy() bool {
+// wordy reports whether most cells hold words, with at least some spaces.
+func (c *Column) wordy(spaces int) bool {
 	words, cells := 0, 0
 	for row := 0; row < c.Cells.Len() && cells < 200; row++ {
 		if cell := c.Cells.At(row); cell != "" {
 			_, truth := asBool(cell)
-			if cells++; word.MatchString(cell) && !truth && !strings.Contains(cell, "://") {
+			if cells++; word.MatchString(cell) && !truth && !strings.Contains(cell, "://") && strings.Count(cell, " ") >= spaces {
 				words++
 			}
 		}
