@@ -120,6 +120,13 @@ def test_caps_on_several_categories_fill_all_the_places_that_any_choice_could(se
     assert fits([item.fields for item in found])
 
 
+def test_many_items_that_each_block_two_give_way():
+    """Too many to find by trying every choice."""
+    kinds = [f"{a}{i}|{b}{i}" for a, b in ("bc", "ab", "cd") for i in range(40)]
+    rec = build({"category": kinds}, vectors=[[1, row] for row in range(120)], neighbors=0, device="cpu")
+    assert sorted(rec.recommend([1, 0], k=80, max_per_category=1).ids) == list(range(40, 120))
+
+
 def test_a_near_item_in_every_category_gives_way(device):
     rows = {"category": ["a|b|c", "a", "b", "c", "c"]}
     rec = build(rows, vectors=[[1, 0], [1, 1], [1, 2], [1, 4], [1, 3]], device=device)
@@ -224,6 +231,18 @@ def test_parts_add_up_and_results_display():
 def test_bad_requests_name_the_cause(options, words):
     with pytest.raises(ValueError, match=f"^recommend: .*{words}"):
         stocked("cpu")[1].recommend(**{"liked": [1000], **options})
+
+
+def test_a_table_of_results_shows_what_was_asked_for():
+    rec = build({name: [1, 2] for name in ("id", "title", "a", "B", "c", "d", "e")}, vectors=np.eye(2))
+    for options, shown in [
+        ({}, "title"),
+        ({"fields": list("edcba")}, "e d c B a"),
+        ({"where": {"$or": [{"b": 2}, {"$not": {"e": 1}}], "id": 2}}, "title B e"),
+    ]:
+        assert str(rec.recommend(liked=1, **options)).splitlines()[1].split() == ["id", "score", *shown.split()]
+    assert "only 1 of 10 places" in str(rec.recommend(liked=1.0))
+    assert "places" not in str(rec.recommend(liked=1, k=1))
 
 
 def test_where_is_never_a_callable():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
@@ -18,10 +18,12 @@ from gogpu._recommend.path import Explanation, Step
 from gogpu._recommend.results import Info, Recommendation, Recommendations, cell
 from gogpu._recommend.tables import to_json
 
+_K = 10
+
 
 def _listed(value: Any) -> Any:
     """Takes one id or name in place of a list."""
-    return [value] if isinstance(value, (str, int, np.integer)) else value
+    return [value] if isinstance(value, (str, int, float, np.number)) else value
 
 
 def _request(request: Any) -> dict[str, Any]:
@@ -43,6 +45,16 @@ def _title(request: Mapping[str, Any]) -> str:
     subjects += ["the liked items"] if "liked" in request else []
     subjects += [f"user {cell(request['user'])}"] if "user" in request else []
     return f"Recommendations for {' and '.join(subjects)}"
+
+
+def _filtered(where: Any) -> Iterator[str]:
+    """The columns that a filter names."""
+    for key, value in where.items():
+        if key in ("$and", "$or", "$not"):
+            for inner in [value] if key == "$not" else value:
+                yield from _filtered(inner)
+        else:
+            yield key
 
 
 class Recommender:
@@ -75,7 +87,7 @@ class Recommender:
     def recommend(
         self,
         text: Any = None,
-        k: int = 10,
+        k: int = _K,
         *,
         vector: Any = None,
         liked: Any = None,
@@ -125,7 +137,13 @@ class Recommender:
             if "error" in answer:
                 raise BY_KIND[answer["kind"]](f"{op.format(place)}: {answer['error']}")
             found = Recommendations(Recommendation(**result) for result in answer["results"])
-            found._title, found._preferred = f"{_title(request)}, on {self.info.device}", preferred
+            found._title, found._k = f"{_title(request)}, on {self.info.device}", request.get("k", _K)
+            if "fields" in request:
+                found._preferred = list(found[0].fields) if found else []
+            elif "where" in request:  # from the JSON, as the caller's lists may have been iterators
+                found._preferred = [*preferred, *_filtered(json.loads(bodies[place])["where"])]
+            else:
+                found._preferred = preferred
             lists.append(found)
         return lists
 

@@ -34,7 +34,9 @@ class Recommendation:
 def shown_fields(fields: Iterable[str], preferred: Sequence[str]) -> list[str]:
     """All of a few fields. Of more, those that say most about an item."""
     names = list(fields)
-    return names if len(names) <= 4 else [name for name in preferred if name in names] or names[:3]
+    by_case = {name.casefold(): name for name in names}
+    shown = dict.fromkeys(name if name in names else by_case.get(name.casefold()) for name in preferred)
+    return names if len(names) <= 4 else [name for name in shown if name] or names[:3]
 
 
 class Recommendations(Report, list[Recommendation]):
@@ -42,6 +44,7 @@ class Recommendations(Report, list[Recommendation]):
 
     _title = "Recommendations"
     _preferred: Sequence[str] = ()
+    _k = 0
 
     @property
     def ids(self) -> list[Any]:
@@ -68,7 +71,12 @@ class Recommendations(Report, list[Recommendation]):
             ]
             for place, item in enumerate(self, 1)
         ]
-        return Table(self._title, rows, ["", "id", "score", *parts, *map(cell, fields)])
+        notes = (
+            [f"only {len(self)} of {self._k} places could be filled within the constraints"]
+            if len(self) < self._k
+            else []
+        )
+        return Table(self._title, rows, ["", "id", "score", *parts, *map(cell, fields)], notes)
 
 
 @dataclasses.dataclass(repr=False)
@@ -109,7 +117,7 @@ class Info(Report):
             "users": self.users and f"{self.users:,}, with {self.interactions:,} interactions",
             "encoder": self.encoder or "none, so it cannot answer text",
             "vectors": f"{self.dim} × {self.dtype}, in a {self.kind} index",
-            "weights": [f"{name} {weight:g}" for name, weight in self.weights.items()],
+            "weights": [f"{name} {weight:g}" for name, weight in sorted(self.weights.items(), key=lambda w: -w[1])],
         }
         title = f"A catalogue of {self.items:,} item{'s' * (self.items != 1)}, on {self.device}"
         lines = [[name, cell(value, 200)] for name, value in rows.items() if value]
