@@ -5,9 +5,9 @@ import json
 
 import numpy as np
 import pytest
+from text_models import tiny_model
 
 from gogpu.recommend import build
-from text_models import tiny_model
 
 CLEAN = """id,title,genres,price
 1,Café table,Home > Tables,1250.5
