@@ -4,6 +4,7 @@ import (
 	"runtime"
 	runtimemetrics "runtime/metrics"
 	"testing"
+	"time"
 )
 
 func TestGarbageIsBoundedWhileAnyServerRuns(t *testing.T) {
@@ -22,4 +23,20 @@ func TestGarbageIsBoundedWhileAnyServerRuns(t *testing.T) {
 		t.Error("the bound outlived the servers")
 	}
 	runtime.KeepAlive(catalogue)
+}
+
+func TestTheBoundLoosensWhenTheHeapShrinks(t *testing.T) {
+	t.Setenv("GOGC", "")
+	other := make([]byte, 8*mostGarbage)
+	defer boundGarbage()()
+	runtime.KeepAlive(other)
+	runtime.GC()
+	setting := []runtimemetrics.Sample{{Name: "/gc/gogc:percent"}}
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
+		if runtimemetrics.Read(setting); setting[0].Value.Uint64() > 50 {
+			return
+		} else if time.Now().After(deadline) {
+			t.Fatalf("a small heap may grow by only %d%%", setting[0].Value.Uint64())
+		}
+	}
 }
