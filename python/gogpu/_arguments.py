@@ -56,6 +56,12 @@ def count(op: str, name: str, value: Any, most: int | None = None) -> int:
     return min(operator.index(value), 1 << 62)
 
 
+def flag(op: str, name: str, value: Any) -> bool:
+    if not isinstance(value, (bool, np.bool_)):
+        raise TypeError(f"{op}: expected {name} to be True or False, got {value!r}")
+    return bool(value)
+
+
 def shown(path: object) -> str:
     """A path for a message, in quotes if it could break a line or a terminal."""
     return str(path) if str(path).isprintable() else repr(str(path))

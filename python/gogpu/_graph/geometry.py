@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gogpu._graph.graph import flag
+from gogpu._arguments import flag
 from gogpu._memory import result_like
 from gogpu._native import core
 from gogpu._ops import workspace

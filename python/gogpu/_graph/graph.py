@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from gogpu._arguments import flag
 from gogpu._graph import convert
 from gogpu._graph.names import Names
 from gogpu._graph.results import Kind, kind_of, result
@@ -177,12 +178,6 @@ def _unpickle(version: int, *state: Any) -> Graph:
         raise ValueError(f"this Graph was pickled by a newer gogpu, in version {version} of the format")
     edges, nodes, directed, device, kind, ids = state
     return wrap(_build("unpickling", edges, nodes, directed, "keep", placement(device), True, True), kind, ids)
-
-
-def flag(op: str, name: str, value: Any) -> bool:
-    if not isinstance(value, (bool, np.bool_)):
-        raise TypeError(f"{op}: expected {name} to be True or False, got {value!r}")
-    return bool(value)
 
 
 def node_count(op: str, num_nodes: Any) -> int:

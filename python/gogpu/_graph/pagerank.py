@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from gogpu._graph.graph import Graph, flag
+from gogpu._arguments import flag
+from gogpu._graph.graph import Graph
 from gogpu._graph.partition import Partition, spread
 from gogpu._graph.results import result
 from gogpu._interop import describe, is_array

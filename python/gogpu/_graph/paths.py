@@ -6,7 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from gogpu._graph.graph import Graph, checked, flag
+from gogpu._arguments import flag
+from gogpu._graph.graph import Graph, checked
 from gogpu._graph.results import result
 from gogpu._interop import is_array
 from gogpu._native import core

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from gogpu._arguments import PathLike, count, is_path, shown, to_hex
+from gogpu._arguments import PathLike, count, flag, is_path, shown, to_hex
 from gogpu._errors import OutOfMemoryError
-from gogpu._graph.graph import Graph, flag, node_count, wrap
+from gogpu._graph.graph import Graph, node_count, wrap
 from gogpu._native import core
 from gogpu._placement import placement
 
