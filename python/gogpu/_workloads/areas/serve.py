@@ -27,6 +27,9 @@ _RATE, _MOST_MS = 2000, 50
 _RATES = (2500, 10_000, 21_000, 40_000, 60_000, 80_000, 100_000, 125_000, 150_000)
 # float16 rounds the stored rows and the query, and the encoder's sums differ a little with the batch.
 _COSINE_ERROR = 2e-3
+# What a run may add to the server's memory: its garbage and its connections' buffers, with room to spare.
+_MOST_GROWTH = 96 << 20
+_TASK = f"seeded weights of MiniLM's sizes, queries of 3 to 12 words, and the default ranking of {_K} results"
 _OPEN = "requests arrive at random, whatever became of earlier ones, and are timed from when they were due"
 
 
@@ -99,7 +102,7 @@ def _times(context: Context, run: Run, method: str, *notes: str, rate: bool = Tr
     spread = f"median {format_ms(run.p50_ms)}, p99 {format_ms(run.p99_ms)}; {run.answered:,} answered, none failed"
     return Times(
         *(run.p95_ms, math.nan, {}, method, run.answered),
-        notes=[spread, *notes],
+        notes=[_TASK, spread, *notes],
         timing=wall_timing_on(context, run.parts_p95_ms),
         per_s=run.per_s if rate else None,
     )
@@ -143,6 +146,9 @@ def _peak(context: Context) -> Times:
             if _holds(run):
                 break
             notes.append(f"{rate:,} a second did not hold: p95 {format_ms(run.p95_ms)}, and {run.failed:,} failed")
+    for name in ("host", "device pool"):  # the GPU's own figure counts other processes too
+        if (growth := after.get(name, 0) - before.get(name, 0)) > _MOST_GROWTH:
+            raise WrongResult(f"the server's {name} memory grew by {growth >> 20} MiB in {run.answered:,} requests")
     change = "; ".join(f"{name} {idle[name] >> 20}, {before[name] >> 20}, {after[name] >> 20}" for name in after)
     method = f"p95 at the highest of a ladder of rates that held it to {_MOST_MS} ms for {5 * seconds:g} s; {_OPEN}"
     times = _times(context, _whole(run), method, *notes, f"MiB at the start, before that run and after it: {change}")
