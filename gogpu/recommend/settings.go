@@ -84,10 +84,12 @@ type ranking struct {
 	filter             *filter // or nil
 }
 
-// Check refuses settings that no request could use.
+// Check refuses settings that no request could use, and a recommender that is closed.
 func (r *Recommender) Check(_ context.Context, s Settings) error {
-	_, err := r.ranking(s)
-	return err
+	return r.use(func() error {
+		_, err := r.ranking(s)
+		return err
+	})
 }
 
 func within[T int | float64](name string, value *T, otherwise, least, most T) (T, error) {

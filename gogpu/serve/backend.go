@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync/atomic"
@@ -84,9 +85,12 @@ func (b *backend) fill(ctx context.Context, source Source, o Options) (err error
 	}
 	own := slices.Repeat(replicas{source.Live}, len(devices))
 	if source.Live == nil {
-		if own, err = b.load(ctx, source.Folder, devices); err != nil {
-			return err
-		}
+		own, err = b.load(ctx, source.Folder, devices)
+	} else {
+		err = b.borrow(source.Live)
+	}
+	if err != nil {
+		return err
 	}
 	if o.Test == nil {
 		b.configurations = []configuration{{catalog: own}}
@@ -99,6 +103,16 @@ func (b *backend) fill(ctx context.Context, source Source, o Options) (err error
 		}
 	}
 	return nil
+}
+
+// borrow makes the workers fail with a recommender that its owner may close at any time.
+func (b *backend) borrow(r *recommend.Recommender) error {
+	check := func() error { return r.Check(context.Background(), recommend.Settings{}) }
+	for _, w := range b.workers {
+		device := w.probe
+		w.probe = func() error { return cmp.Or(device(), check()) }
+	}
+	return check()
 }
 
 func (b *backend) addConfiguration(ctx context.Context, c ab.Configuration, loaded map[string]replicas, devices []int, batch int) (err error) {

@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import hashlib
+import itertools
 import json
 import os
 import re
@@ -118,6 +119,16 @@ def test_a_server_stops_when_closed_or_collected_and_leaves_the_recommender(rec)
     assert len(rec.recommend("a")) == 10
 
 
+def test_a_closed_recommender_shows_in_health_and_is_not_served_again():
+    rec = build("cpu")
+    with recommend.serve(rec) as server:
+        rec.close()
+        status, health = call(server.url, "/healthz")
+        assert (status, health["devices"][0]["error"]) == (503, "the recommender is closed")
+    with pytest.raises(Error, match="closed"):
+        recommend.serve(rec)
+
+
 def test_bad_options_are_refused(rec, tmp_path):
     cases = [
         ({"port": 70000}, "port"),
@@ -128,12 +139,14 @@ def test_bad_options_are_refused(rec, tmp_path):
         ({"token": ""}, "empty"),
         ({"token": "two words"}, "without spaces"),
         ({"host": "192.0.2.1"}, "needs a token"),
+        ({"host": None}, "host to be a str"),
+        ({"anonymous": "no"}, "anonymous to be True or False"),
         ({"ab": tmp_path / "none.json"}, "none.json"),
         ({"ab": a_test(weights={"fame": 1})}, '"trial".*fame'),
         ({"ab": a_test(catalog=tmp_path / "gone")}, '"trial".*gone'),
     ]
     for options, words in cases:
-        with pytest.raises((ValueError, Error), match=words):
+        with pytest.raises((TypeError, ValueError, Error), match=words):
             recommend.serve(rec, **options)
     with recommend.serve(rec) as server, pytest.raises(ValueError, match="no A/B test"):
         server.ab_report()
@@ -159,7 +172,7 @@ def assigned(user):
 
 def test_the_report_agrees_with_scipy(rec):
     samples = {"control": [], "trial": []}
-    with recommend.serve(rec, ab=a_test(k=40)) as server:
+    with recommend.serve(rec, ab=a_test(k=np.int64(40))) as server:
         for user in range(80):
             answer = ask(server, text="a", user=user if user % 2 else str(user))
             name = assigned(user)
@@ -301,11 +314,14 @@ def test_the_workloads_need_no_graph_for_the_default_ranking(rec):
     assert (rec.info.weights["graph"], rec.info.weights["landmark"]) == (0, 0)
 
 
-def test_the_workloads_run_and_notice_a_wrong_answer(device, monkeypatch):
+def test_the_workloads_run_and_notice_a_leak_and_a_wrong_answer(device, monkeypatch):
     context = Context(True, label(device))
     rows = [measure(workload, context) for workload in area.workloads()]
     assert [(row.status, row.reason) for row in rows] == [("right", None)] * 3
     assert "after it: host" in rows[2].times.notes[-1]
+    held = itertools.count(step=1 << 30)
+    monkeypatch.setattr(area, "memory", lambda _: {"host": next(held)})
+    assert "host memory grew by 1024 MiB" in measure(rows[2].workload, context).reason
     fetch = area.fetch
     monkeypatch.setattr(area, "fetch", lambda url, body: fetch(url, body | {"text": "another"}))
     assert measure(rows[0].workload, Context(True, label(device))).status == "wrong"

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import json
 import math
 import numbers
 import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from gogpu._arguments import PathLike, count, is_path, to_hex
+from gogpu._arguments import PathLike, count, flag, is_path, to_hex
 from gogpu._native import core
 from gogpu._recommend.recommender import Recommender
+from gogpu._recommend.tables import to_json
 from gogpu._search.arguments import device_list
 from gogpu._serve.report import ABReport
 
@@ -72,7 +72,7 @@ def _test(ab: Any) -> list[str]:
         return [to_hex(_OP, os.path.expanduser(ab)), ""]
     if not isinstance(ab, Mapping):
         raise TypeError(f"{_OP}: expected ab to be a path or a dict, got {type(ab).__name__}")
-    return ["", json.dumps(dict(ab), default=os.fspath, allow_nan=False)]
+    return ["", to_json(_OP, ab)]
 
 
 def serve(
@@ -95,9 +95,10 @@ def serve(
     `devices` defaults to every GPU for a folder. `ab` is an A/B test's file, or its contents. `queue` is the most
     requests that are accepted at once, `max_body` is in bytes, and `timeout` is each request's deadline in seconds.
     """
-    live = isinstance(catalog, Recommender)
-    if not live and not is_path(catalog):
+    if not isinstance(catalog, Recommender) and not is_path(catalog):
         raise TypeError(f"{_OP}: expected a Recommender or its folder, got {type(catalog).__name__}")
+    if not isinstance(host, str):
+        raise TypeError(f"{_OP}: expected host to be a str, got {host!r}")
     if not isinstance(timeout, numbers.Real):
         raise TypeError(f"{_OP}: expected timeout to be a number of seconds, got {timeout!r}")
     if not math.isfinite(timeout):
@@ -107,7 +108,7 @@ def serve(
         *(count(_OP, *each) for each in {"queue": queue, "max_batch": max_batch, "max_body": max_body}.items()),
     ]
     access = [host, _token(token)]
-    rest = device_list(_OP, devices), access, bool(anonymous), _test(ab), limits, float(timeout)
+    rest = device_list(_OP, devices), access, flag(_OP, "anonymous", anonymous), _test(ab), limits, float(timeout)
     if isinstance(catalog, Recommender):
         return Server(core.serve_live(catalog._handle, *rest), catalog)
     return Server(core.serve_folder(to_hex(_OP, os.path.expanduser(catalog)), *rest), None)
