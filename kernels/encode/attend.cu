@@ -9,7 +9,6 @@
 #define INPUTS HIDDEN
 #ifndef CLUSTER
 #define CLUSTER 1
-#define EXTRA 0
 #define DIM 64  // of a head
 #endif
 #define PIPELINED 1
@@ -20,9 +19,36 @@
 #include "encode/product.cuh"
 #include "attention/flash.cuh"
 
-constexpr int ACROSS = HIDDEN / 64, HEADS = 64 / DIM, HEAD_BYTES = BM * PITCH;
-// Attention reads whole strips of 16 rows, and gives those of other texts no weight. They need only be finite.
-constexpr int MARGIN_AT = 3 * HEADS * HEAD_BYTES, MARGIN_BYTES = 16 * PITCH;
+constexpr int ACROSS = HIDDEN / 64, HEADS = 64 / DIM;
+
+// The tile is stored as strips of 8 columns, with no swizzle, so that a product may start at any text's first row.
+// Two more rows put a thread's neighbours in other banks. Attention reads 64 rows at a time, and gives those that are
+// not its text's no weight. They need only be finite, and so must be a margin after the last strip.
+constexpr int STRIP_BYTES = (BM + 2) * 16, TILE_BYTES = BN / 8 * STRIP_BYTES + 64 * 16;
+
+// Describes blocks of 8 by 8 values to the tensor cores, by their distances along k and across it.
+__device__ inline unsigned long long describe_blocks(unsigned address, unsigned long long along, unsigned long long across) {
+  return (address & 0x3ffff) >> 4 | along >> 4 << 16 | across >> 4 << 32;
+}
+
+// These must be wgmma too: mma.sync does not get the tensor cores while the consumers have products queued.
+#define SIXTEEN "%7, %8, %9" TEN(1) ", %20, %21, %22"
+#define SMALL_PRODUCT(WIDTH, NAMES, A, OPTIONS, ...)                                                                     \
+  asm volatile("{ .reg .pred add; setp.ne.b32 add, %2, 0; wgmma.mma_async.sync.aligned.m64n" #WIDTH "k16.f32." FACTORS  \
+               " {" NAMES "}, " A ", %1, add, 1, 1, " OPTIONS "; }"                                                     \
+               : "+l"(a.descriptor), "+l"(b), "+r"(add), "+r"(a.words[0]), "+r"(a.words[1]), "+r"(a.words[2]), "+r"(a.words[3]), __VA_ARGS__)
+
+__device__ inline void start_scores(float (&sums)[32], Source a, unsigned long long b, int add) {
+  SMALL_PRODUCT(64, NAMES_64, "%0", "0, 0", SUMS_64);
+}
+
+__device__ inline void start_values(float (&sums)[DIM / 2], Source a, unsigned long long b, int add) {
+#if DIM == 64
+  SMALL_PRODUCT(64, NAMES_64, "{%3, %4, %5, %6}", "1", SUMS_64);
+#else
+  SMALL_PRODUCT(32, SIXTEEN, "{%3, %4, %5, %6}", "1", FOUR(0), FOUR(4), FOUR(8), FOUR(12));
+#endif
+}
 
 #if ELEMENT_BYTES == 1
 typedef RowScale RowFacts;
@@ -79,31 +105,51 @@ __device__ inline void consume(const Step& step, Ring ring, Groups groups, Hando
 
     UNROLLED for (int part = 0; part < BN / 32; part++) {
       UNROLLED for (int lower = 0; lower < 2; lower++) {
-        Eight run = Eight::of([&](int i) { return sum_at(sums, part, lower, i) * scales[lower]; });
-        if (part < 2) run = Eight::of([&](int i) { return run[i] + biases[part][i]; });
+        Eight run = Eight::of([&](int i) { return fmaf(sum_at(sums, part, lower, i), scales[lower], part < 2 ? biases[part % 2][i] : 0); });
         if (part >= 4 && row + 8 * lower >= rows) run = {};
-        char* line = to.tile + 32 * part / DIM * HEAD_BYTES + (row + 8 * lower) * PITCH + 32 * part % DIM * 2;
+        char* line = to.tile + 4 * part * STRIP_BYTES + (row + 8 * lower) * 16;
         // v keeps the order of the sums, so that attention's own sums are neighbours in the result.
-        if (part < 4) run.store((T*)line + lane % 4 * 8);
-        else UNROLLED for (int i = 0; i < 4; i++) ((unsigned*)line)[4 * i + lane % 4] = ((const unsigned*)run.words)[i];
+        if (part < 4) run.store((T*)(line + lane % 4 * STRIP_BYTES));
+        else UNROLLED for (int i = 0; i < 4; i++) ((unsigned*)(line + i * STRIP_BYTES))[lane % 4] = ((const unsigned*)run.words)[i];
       }
     }
+    publish_shared();
     to.full.arrive();
   }
 }
 
-// One warp's strip of queries, with the keys and values of its text. Pointers are to the text's first row.
-__device__ inline void attend_strip(const char* q, int first, int length, float scale, T* out) {
-  const char *queries = q + first * PITCH, *keys = q + HEADS * HEAD_BYTES, *values = keys + HEADS * HEAD_BYTES;
+// The warpgroup's 64 queries of one head, with the keys and values of their text. q and out are at its first row.
+__device__ inline void attend_queries(unsigned q, int first, int length, float scale, T* out) {
+  const auto queries = describe_blocks(q + 16 * first, STRIP_BYTES, 128);
   Warp warp;
+  auto& sums = (float(&)[DIM / 2])warp.sums;
 #pragma unroll 1
-  for (int count = length; count > 0; count -= KEYS, keys += KEYS * PITCH, values += KEYS * PITCH) {
-    if (count >= KEYS) warp.weigh<true>(queries, keys, count, 0, scale), warp.gather<true>(values, count);
-    else warp.weigh<false>(queries, keys, count, 0, scale), warp.gather<false>(values, count);
+  for (int done = 0; done < length; done += KEYS) {
+    const auto keys = describe_blocks(q + 8 * STRIP_BYTES + 16 * done, STRIP_BYTES, 128);
+    const auto values = describe_blocks(q + 16 * STRIP_BYTES + 16 * done, 128, STRIP_BYTES);
+    float scores[1][2 * GROUPS][4];
+    begin_products();
+    UNROLLED for (int step = 0; step < DEPTH; step++)
+      start_scores((float(&)[32])scores, {queries + step * STRIP_BYTES / 8}, keys + step * STRIP_BYTES / 8, step);
+    commit_products();
+    wait_for_products<0>();
+    pin((float(&)[32])scores);
+    warp.soften<false>(scores, length - done, 0, scale);
+    pin(sums);
+    for (auto& group : warp.weights[0])
+      for (unsigned& pair : group) asm volatile("" : "+r"(pair)::"memory");
+    begin_products();
+    UNROLLED for (int g = 0; g < GROUPS; g++) {
+      const unsigned* weights = warp.weights[0][g];
+      start_values(sums, {0, {weights[0], weights[1], weights[2], weights[3]}}, values + 16 * g, 1);
+    }
+    commit_products();
+    wait_for_products<0>();
+    pin(sums);
   }
   const int lane = threadIdx.x % 32;
   UNROLLED for (int lower = 0; lower < 2; lower++) {
-    const int row = first + 8 * lower + lane / 4;
+    const int row = first + threadIdx.x / 32 % 4 * 16 + 8 * lower + lane / 4;
     const float share = 1 / warp_reduce<4>(warp.totals[lower], Add());
     UNROLLED for (int part = 0; part < DIM / 32; part++) {
       const Eight run = Eight::of([&](int i) { return warp.sums[0][4 * part + i / 2][2 * lower + i % 2] * share; });
@@ -112,18 +158,19 @@ __device__ inline void attend_strip(const char* q, int first, int length, float 
   }
 }
 
-__device__ inline void attend_groups(const Step& step, Groups groups, Handover from, int warp) {
+__device__ inline void attend_groups(const Step& step, Groups groups, Handover from) {
+  const unsigned tile = __cvta_generic_to_shared(from.tile);
   for (int index = blockIdx.x / CLUSTER; index < groups.count; index += gridDim.x / CLUSTER, from.phase ^= 1) {
     const Group group = groups(index);
     const int top = step.starts[group.first];
     from.full.wait(from.phase);
-    // The strips of all the texts and heads are dealt to the warps in turn.
-    for (int text = group.first, begin = top, strip = warp; text < group.last && !EXTRA; text++) {
-      const int length = step.starts[text + 1] - begin, strips = (length + 15) / 16 * HEADS;
-      for (; strip < strips; strip += 4)
-        attend_strip(from.tile + strip % HEADS * HEAD_BYTES + (begin - top) * PITCH, strip / HEADS * 16, length, step.out_scale * LOG2_E,
-                     (T*)step.out + begin * HIDDEN + group.column + strip % HEADS * DIM);
-      strip -= strips, begin += length;
+    for (int text = group.first, begin = top; text < group.last; text++) {
+      const int length = __shfl_sync(~0u, step.starts[text + 1] - begin, 0);
+#pragma unroll 1
+      for (int i = 0; i < (length + 63) / 64 * HEADS; i++)
+        attend_queries(tile + i % HEADS * DIM / 8 * STRIP_BYTES + (begin - top) * 16, i / HEADS * 64, length, step.out_scale * LOG2_E,
+                       (T*)step.out + begin * HIDDEN + group.column + i % HEADS * DIM);
+      begin += length;
     }
     from.empty.arrive();
   }
@@ -136,14 +183,15 @@ extern "C" __global__ void __launch_bounds__(512, 1) CLUSTERED
   const Handover handover{memory + OWN_AT, {ring.base + OWN_AT - 16}, {ring.base + OWN_AT - 8}};
   const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0);
   if (threadIdx.x == 0) prefetch(a), prefetch(b), handover.full.init(128 * CONSUMERS), handover.empty.init(128);
-  if (threadIdx.x < MARGIN_BYTES / 16) ((uint4*)(handover.tile + MARGIN_AT))[threadIdx.x] = {};
+  for (int i = threadIdx.x; i < TILE_BYTES / 16; i += 512) ((uint4*)handover.tile)[i] = {};
+  publish_shared();
   const Groups groups{step};
   ring.set_up(4 * CONSUMERS);
 
   if (warp < 4) {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 32;");
     if (threadIdx.x == 0)
-      produce<3>(a, b, ring, groups.count, HIDDEN, [&](int index) {
+      produce<ACROSS, 3, false>(a, b, ring, groups.count, step.foresight, [&](int index) {
         const Group group = groups(index);
         return Corner{step.starts[group.first], group.column};
       });
@@ -155,7 +203,7 @@ extern "C" __global__ void __launch_bounds__(512, 1) CLUSTERED
   } else {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 160;");
     wait_for_earlier_kernel();
-    attend_groups(step, groups, handover, warp - 12);
+    attend_groups(step, groups, handover);
   }
   if (CLUSTER > 1) sync_cluster();
 }

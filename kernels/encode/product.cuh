@@ -18,21 +18,21 @@ typedef Pack<T, 8> Eight;
 // Value i of a thread's run in one part of 32 columns, in its upper or lower row.
 __device__ inline float sum_at(const float (&sums)[BN / 2], int part, int lower, int i) { return sums[16 * part + i / 2 * 4 + 2 * lower + i % 2]; }
 
-// Where a block's tile is. Its weights may lie in several pieces, at equal distances.
 struct Corner {
   int row, column;
 };
 
-// The producer's whole work. corner_of(i) is called for the block's tiles, from first up to count.
-template <int PIECES, class CornerOf>
-__device__ void produce(const TensorMap& a, const TensorMap& b, Ring ring, int count, int between_pieces, CornerOf corner_of) {
+// The producer's whole work. corner_of(i) gives tile i of `count`, of which a row has ACROSS. A tile's weights lie in
+// PIECES places, HIDDEN rows apart. ONCE says that no later kernel reads a, so that the L2 cache need not keep it.
+template <int ACROSS, int PIECES, bool ONCE, class CornerOf>
+__device__ void produce(const TensorMap& a, const TensorMap& b, Ring ring, int count, int foresight, CornerOf corner_of) {
   const auto load_weights = [&](const Ring& place, int column, int slice) {
     constexpr int SHARE = BN / PIECES / CLUSTER;
     const int own = blockIdx.x % CLUSTER * SHARE;
     place.full().arrive_expecting(STAGE_BYTES);
     UNROLLED for (int piece = 0; piece < PIECES; piece++)
       load_box<CLUSTER>(place.slice() + (BM + piece * BN / PIECES + own) * 128, b, slice * SLICE_DEPTH,
-                        column + piece * between_pieces + own, 0, 0, place.full());
+                        column + piece * HIDDEN + own, 0, 0, place.full());
   };
   int index = blockIdx.x / CLUSTER;
   if (index >= count) return;
@@ -47,7 +47,13 @@ __device__ void produce(const TensorMap& a, const TensorMap& b, Ring ring, int c
 #pragma unroll 1
     for (int slice = 0; slice < SLICES; slice++, ring.advance()) {
       if (slice >= ahead) ring.empty().wait(ring.phase ^ 1), load_weights(ring, now.column, slice);
-      load_box<1>(ring.slice(), a, slice * SLICE_DEPTH, now.row, 0, 0, ring.full());
+      if (ONCE) load_box_once(ring.slice(), a, slice * SLICE_DEPTH, now.row, 0, 0, ring.full());
+      else load_box<1>(ring.slice(), a, slice * SLICE_DEPTH, now.row, 0, 0, ring.full());
+      // The ring is too short to hide a read from memory, so a row's blocks share the work of warming the L2 cache.
+      const int later = slice + min(foresight, SLICES), wraps = later >= SLICES, own = later - wraps * SLICES;
+      const Corner there = wraps ? corner : now;
+      if (foresight > 0 && own % ACROSS == there.column / (BN / PIECES) && (!wraps || index < count))
+        asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global [%0, {%1, %2, 0, 0}];" ::"l"(&a), "r"(own * SLICE_DEPTH), "r"(there.row) : "memory");
     }
   }
 }
@@ -59,15 +65,22 @@ struct Consumer {
   int slab;
   Ring before = ring;
 
-  __device__ void multiply(float (&sums)[BN / 2], bool first) {
+  // between(half) is the caller's own work, which it does while the tensor cores have that half of the slice.
+  template <class Work> __device__ void multiply(float (&sums)[BN / 2], bool first, Work between) {
     ring.full().wait(ring.phase);
     const auto a = describe(ring.slice() + slab * 64 * 128), b = describe(ring.slice() + BM * 128);
-    begin_products();
-    UNROLLED for (int step = 0; step < 4; step++) start_product(sums, {a + 2 * step}, b + 2 * step, !first || step);
-    commit_products();
-    wait_for_products<1>();
-    if (!first) before.release(threadIdx.x % 32);
+    UNROLLED for (int half = 0; half < 2; half++) {
+      begin_products();
+      UNROLLED for (int step = 2 * half; step < 2 * half + 2; step++) start_product(sums, {a + 2 * step}, b + 2 * step, !first || step);
+      commit_products();
+      if (half == 0) wait_for_products<1>();
+      if (half == 0 && !first) before.release(threadIdx.x % 32);
+      between(half);
+    }
     before = ring, ring.advance();
+  }
+  __device__ void multiply(float (&sums)[BN / 2], bool first) {
+    multiply(sums, first, [](int) {});
   }
 
   __device__ void finish(float (&sums)[BN / 2]) {
@@ -118,8 +131,10 @@ struct Step {
   void* out;
   float2* moments;  // of a residual's result
   const int *starts, *groups;
-  float eps, scale, out_scale;
-  int backward;  // tiles run from the last row to the first, to begin with those that the L2 cache still has
+  float eps, scale;  // scale is that of fp8 sums
+  float out_scale;   // of fp8 results, or of attention's scores
+  int foresight;  // in slices: see produce
+  int backward;   // tiles run from the last row to the first, to begin with those that the L2 cache still has
 };
 
 #if CLUSTER > 1

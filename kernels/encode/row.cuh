@@ -2,8 +2,8 @@
 
 // A token's values, spread over a warp's registers. Those past the end are zeros.
 struct Row {
-  static constexpr int V = HIDDEN % 256 == 0 ? 8 : HIDDEN % 4 == 0 ? 4 : 1, PACKS = (HIDDEN + 32 * V - 1) / (32 * V);
-  float values[PACKS * V] = {};
+  static constexpr int V = HIDDEN % 256 == 0 ? 8 : HIDDEN % 4 == 0 ? 4 : 1, PACKS = (HIDDEN + 32 * V - 1) / (32 * V), SLOTS = PACKS * V;
+  float values[SLOTS] = {};
 
   // Calls visit(slot, column) for the first value of each of this thread's packs.
   template <class Visit> static __device__ void each(Visit visit) {
@@ -21,13 +21,13 @@ struct Row {
     });
   }
 
-  template <class U> __device__ void store(U* to, float scale = 1) const {
-    each([&](int slot, int column) { Pack<U, V>::of([&](int i) { return values[slot + i] * scale; }).store(to + column); });
+  __device__ void store(T* to) const {
+    each([&](int slot, int column) { Pack<T, V>::of([&](int i) { return values[slot + i]; }).store(to + column); });
   }
 
   template <class Combine, class Term> __device__ float reduce(Combine combine, Term term) const {
     float total = 0;
-    UNROLLED for (float x : values) total = combine(total, term(x));
+    UNROLLED for (int i = 0; i < SLOTS; i++) total = combine(total, term(values[i]));
     return warp_reduce<32>(total, combine);
   }
   __device__ float sum() const { return reduce(Add(), [](float x) { return x; }); }
@@ -38,14 +38,14 @@ struct Row {
     const float mean = sum() / HIDDEN;
     each([&](int slot, int) { UNROLLED for (int i = 0; i < V; i++) values[slot + i] -= mean; });
     const float scale = rsqrtf(squares() / HIDDEN + eps);
-    UNROLLED for (float& x : values) x *= scale;
+    UNROLLED for (int i = 0; i < SLOTS; i++) values[i] *= scale;
   }
 
   // A norm's weights are followed by its biases.
   __device__ void rescale(const float* norm) {
     Row weights, biases;
     weights.add(norm), biases.add(norm + HIDDEN);
-    UNROLLED for (int i = 0; i < PACKS * V; i++) values[i] = fmaf(values[i], weights.values[i], biases.values[i]);
+    UNROLLED for (int i = 0; i < SLOTS; i++) values[i] = fmaf(values[i], weights.values[i], biases.values[i]);
   }
 };
 

@@ -16,6 +16,7 @@ const (
 // shape is all that a batch's launches depend on. For a graph, its sizes are bounds.
 type shape struct {
 	tokens, texts int
+	longest       int  // of the texts, or 0 for a graph
 	fused         bool // attention runs inside the product before it
 }
 
@@ -35,9 +36,9 @@ func bucket(n int) int {
 
 // stage lays a batch out for one copy to the GPU.
 func (p *pass) stage(b *model.Batch, out uintptr) (s shape, replayed bool) {
-	s = shape{tokens: len(b.IDs), texts: b.Texts()}
-	if replayed = (s.tokens <= mostReplayedPortably || p.hopper && s.tokens <= mostReplayed) && p.tune["nograph"] == 0; replayed {
-		s.tokens, s.texts = bucket(s.tokens), int(dispatch.PowerOfTwo(int64(s.texts)))
+	s = shape{tokens: len(b.IDs), texts: b.Texts(), longest: b.Longest}
+	if replayed = s.tokens <= mostReplayedPortably || p.hopper && s.tokens <= mostReplayed; replayed {
+		s = shape{tokens: bucket(s.tokens), texts: int(dispatch.PowerOfTwo(int64(s.texts)))}
 	}
 	p.staged = slices.Grow(p.staged[:0], s.end())[:s.end()]
 	copy(p.staged[s.ids():], b.IDs)
@@ -48,7 +49,7 @@ func (p *pass) stage(b *model.Batch, out uintptr) (s shape, replayed bool) {
 	groups := 0
 	if p.canFuse() && b.Longest <= groupRows {
 		groups = len(appendGroups(p.staged[:s.groups()], b.Starts)) - s.groups() - 1
-		s.fused = p.worthFusing(groups, len(b.IDs))
+		s.fused = worthFusing(groups, b.Texts(), len(b.IDs))
 	}
 	copy(p.staged, []int32{int32(out), int32(out >> 32), int32(len(b.IDs)), int32(b.Texts()), int32(groups), int32(b.Skip)})
 	return s, replayed

@@ -14,11 +14,15 @@ type forward struct {
 	shape
 	to       *dispatch.Target
 	err      error
+	keys     [4]productKey
 	backward bool // the last product ran from the last row to the first
 }
 
 func (p *pass) queue(ctx context.Context, to *dispatch.Target, s shape) error {
 	f := &forward{pass: p, shape: s, to: to}
+	if p.hopper {
+		f.err = f.chooseProducts(ctx)
+	}
 	f.embed()
 	for i := range p.layers {
 		if p.hopper {
@@ -65,7 +69,7 @@ func (f *forward) attend() {
 	third, pitch := uintptr(f.Hidden)*uintptr(f.dtype.Size()), 3*int64(f.Hidden)
 	attention := ops.Attention{
 		Q: f.wide, K: f.wide + third, V: f.wide + 2*third, Out: f.attended, Pitches: [3]int64{pitch, pitch, pitch},
-		Starts: uintptr(f.word(f.starts())), Tokens: int64(f.shape.tokens), Sequences: int64(f.texts),
+		Starts: uintptr(f.word(f.starts())), Tokens: int64(f.shape.tokens), Sequences: int64(f.texts), Longest: int64(f.longest),
 		Heads: int64(f.Heads), Dim: int64(f.Hidden / f.Heads), DType: f.dtype, Scale: f.attentionScale(), Early: true,
 	}
 	f.do(func() error { return attention.Queue(f.to) })

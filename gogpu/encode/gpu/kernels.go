@@ -36,13 +36,11 @@ type productKey struct {
 	outputs, inputs int
 	gelu, residual  bool
 	headDim         int // of the attention that follows in the same kernel, or 0
-	extra           int
 }
 
 func (k productKey) defines() []compile.Define {
 	d := append(dispatch.Defines(k.rowKey.defines()), ops.TensorCoreDefines(k.factors, k.factors)...)
 	d.Number("CLUSTER", k.cluster)
-	d.Number("EXTRA", k.extra)
 	if k.headDim > 0 {
 		d.Number("DIM", k.headDim)
 		return d
@@ -71,16 +69,18 @@ func (k productKey) threads() int {
 	return 128 + 2*k.rows
 }
 
-// shared counts the ring and its barriers, and then the tile that attention reads or the values of the columns.
+// shared counts the ring and its barriers, and then the tile that attention reads, or the residuals on their way.
 func (k productKey) shared() int {
 	ring := k.stages*(k.rows+k.columns)*128 + 256
 	switch {
 	case k.headDim > 0:
-		return ring + (k.columns/k.headDim*k.rows+16)*(2*k.headDim+16)
+		return ring + (k.columns/8*(k.rows+2)+64)*16
+	case k.residual && k.columns > 128:
+		return ring + k.rows*k.columns
 	case k.residual:
-		return ring + 8*k.outputs
+		return ring + 2*k.rows*k.columns
 	}
-	return ring + 4*k.outputs
+	return ring
 }
 
 func kernel[K comparable](name string, defines func(K) []compile.Define) *dispatch.Builtin[K] {

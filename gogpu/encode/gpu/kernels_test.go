@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"slices"
 	"testing"
 
 	"gogpu/gogpu/encode/model"
@@ -21,19 +22,16 @@ func builds(capability int) (builds []buildkit.Build) {
 		return builds
 	}
 	builds = append(builds, buildkit.Of(normKernel, rowKey{tensor.Float16, 768, true}, capability))
-	for _, c := range []struct {
-		model.Config
-		dtype  tensor.DType
-		tokens int
-	}{{base, tensor.Float16, 16384}, {base, tensor.Float8E4M3, 16384}, {miniLM, tensor.BFloat16, 64}} {
-		p := plan(c.Config, c.dtype, capability, 132)
-		l := p.emptyLayer()
-		for i, w := range []*product{&l.qkv, &l.qkv, &l.mix, &l.up, &l.down} {
-			key := p.productKey(w, p.chooseTile(w, c.tokens, 132), i == 0)
-			b := buildkit.Of(key.kernel(), key, capability)
-			b.Threads, b.Shared = key.threads(), key.shared()
-			builds = append(builds, b)
-		}
+	keys := func(c model.Config, dtype tensor.DType, s shape) []productKey {
+		keys := plan(c, dtype, capability, 132).productKeys(s, 132)
+		return keys[:]
+	}
+	full := shape{tokens: 16384, fused: true}
+	for _, key := range slices.Concat(keys(base, tensor.Float16, full)[:3], keys(base, tensor.Float8E4M3, full)[2:],
+		keys(miniLM, tensor.Float8E4M3, full)[:1], keys(miniLM, tensor.BFloat16, shape{tokens: 64})[:2]) {
+		b := buildkit.Of(key.kernel(), key, capability)
+		b.Threads, b.Shared = key.threads(), key.shared()
+		builds = append(builds, b)
 	}
 	return builds
 }

@@ -36,10 +36,10 @@ type pass struct {
 
 	weights
 	workspace
-	buffers []device.Buffer
-	graphs  map[shape]*cuda.Graph
-	staged  []int32
-	tune    map[string]int
+	buffers  []device.Buffer
+	graphs   map[shape]*cuda.Graph
+	compiled map[[4]productKey]bool
+	staged   []int32
 }
 
 // workspace has a row for each token.
@@ -75,11 +75,12 @@ func New(ctx context.Context, t *dispatch.Target, m *model.Model, dtype tensor.D
 
 func plan(c model.Config, dtype tensor.DType, capability, multiprocessors int) *pass {
 	// A row of tiles for each SM fills every round of every product.
-	p := &pass{Config: c, dtype: dtype, tokens: max(16384, 128*multiprocessors, c.MaxTokens), graphs: map[shape]*cuda.Graph{}, tune: tuning()}
+	p := &pass{Config: c, dtype: dtype, tokens: max(16384, 128*multiprocessors, c.MaxTokens)}
+	p.graphs, p.compiled = map[shape]*cuda.Graph{}, map[[4]productKey]bool{}
 	if p.fp8 = dtype == tensor.Float8E4M3; p.fp8 {
 		p.dtype = tensor.Float16
 	}
-	p.hopper = capability == 90 && dtype != tensor.Float32 && c.Hidden%64 == 0 && c.Intermediate%64 == 0 && c.Intermediate <= maxColumns &&
+	p.hopper = capability == 90 && dtype != tensor.Float32 && c.Hidden%64 == 0 && c.Intermediate%64 == 0 &&
 		os.Getenv("_GOGPU_PORTABLE_ENCODER") != "1" // set by tests
 	return p
 }
@@ -91,7 +92,7 @@ func (p *pass) check() error {
 		return fault.Value.Errorf(`%s: fp8 needs a GPU of compute capability 8.9 or later, and %s has %d.%d: use dtype="float16"`,
 			op, gpu.Name(), gpu.Major, gpu.Minor)
 	case p.Hidden > maxHidden || p.Hidden/p.Heads > ops.MaxHeadDim:
-		return fault.Value.Errorf(`%s: on a GPU, expected a hidden size of at most %d, in heads of at most %d, got %d in heads of %d: use device="cpu"`,
+		return fault.Value.Errorf(`%s: on a GPU, expected a hidden size of at most %d, in heads of at most %d, got %d in heads of %d: use devices="cpu"`,
 			op, maxHidden, ops.MaxHeadDim, p.Hidden, p.Hidden/p.Heads)
 	case (p.tokens+spareRows)*p.widest() > math.MaxInt32:
 		return fault.Value.Errorf("%s: %d tokens of %d values are more than the 2**31 that a batch can hold: lower max_tokens", op, p.tokens, p.widest())

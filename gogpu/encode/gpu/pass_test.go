@@ -11,7 +11,7 @@ import (
 	"gogpu/gogpu/encode/model"
 )
 
-func TestGroupsHoldWholeTextsAndFitTheGrid(t *testing.T) {
+func TestGroupsHoldAsManyWholeTextsAsFit(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		starts := []int32{0}
 		for _, length := range rapid.SliceOfN(rapid.Int32Range(1, groupRows), 1, 60).Draw(t, "lengths") {
