@@ -69,10 +69,11 @@ def _fetch(name: str, revision: str | None) -> Path:
             options["disable"] = True
             super().__init__(*args, **options)
 
+    bar: Any = Silent  # tqdm.auto, which the hub names, would warn in notebooks
     # The base class of the hub's errors differs between its versions.
     for repository in [name] if "/" in name else [f"sentence-transformers/{name}", name]:
         try:
-            folder = Path(snapshot_download(repository, revision=revision, allow_patterns=_SETTINGS, tqdm_class=Silent))
+            folder = Path(snapshot_download(repository, revision=revision, allow_patterns=_SETTINGS, tqdm_class=bar))
             break
         except Exception as error:
             if repository == name:
