@@ -202,6 +202,7 @@ def test_guesses_are_reported(read, text, note):
         ("id,t\n1,a\n2,b,c\n3,d\n", "line 3 has 3 cells, but the header on line 1 has 2"),
         ('id,t\n1,"a\n2,b\n3,"c"\n', "line 2 opens a quote"),
         ("1,Toy Story,Comedy\n2,Heat,Crime\n", 'expected a header .* line 1 starts with "1"'),
+        ("1::Rain (1995)::Drama|Crime\n2::Sun (1996)::Comedy\n", 'no header and is split by "::"'),
         ("id,t,t\n1,a,b\n", 'two columns named "t"'),
         ("t,a_id,b_id\nx,1,2\ny,3,4\n", 'any of "a_id", "b_id" could be the id column: choose one with id_column'),
         ("id,genre,genres\n1,a,b\n", "could be the category column"),

@@ -8,6 +8,10 @@ import (
 )
 
 func (t *Table) readDelimited(ctx context.Context, text string) error {
+	// Older MovieLens files are like this, and the | between their genres would pass for the separator.
+	if id, _, found := strings.Cut(text[:min(len(text), 32)], "::"); found && numeric(id) {
+		return t.Errorf(`expected CSV with a header that names the columns, but line 1 has no header and is split by "::"`)
+	}
 	r := split(text)
 	rows := sample(r)
 	var header sampled
