@@ -106,8 +106,8 @@ func RecommenderRead(h Handle, what, name string) (Handle, Pending) {
 			paths, of := r.Categories()
 			return json.Marshal([]any{paths, of})
 		case "likes":
-			users, rows := r.Likes()
-			return json.Marshal([]any{users, rows})
+			liked, disliked := r.Likes()
+			return json.Marshal([]any{liked, disliked})
 		}
 		return json.Marshal(r.Info())
 	})

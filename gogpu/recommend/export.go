@@ -2,7 +2,6 @@ package recommend
 
 import (
 	"context"
-	"slices"
 
 	"gogpu/gogpu/fault"
 	"gogpu/gogpu/tensor"
@@ -44,12 +43,14 @@ func (r *Recommender) Categories() (paths [][]string, of [][]int32) {
 	return r.categories.paths, of
 }
 
-// Likes returns the users, and the rows that each liked, from the latest back.
-func (r *Recommender) Likes() (ids []string, rows [][]int32) {
-	for user := 0; r.users != nil && user < r.users.ids.Len(); user++ {
-		ids, rows = append(ids, r.users.ids.At(user)), append(rows, slices.Clone(r.users.rows[r.users.starts[user]:][:r.users.liked[user]]))
+// Likes returns the rows that each user liked, and the others that the user met, from the latest back. The caller must
+// not change them.
+func (r *Recommender) Likes() (liked, disliked [][]int32) {
+	for u, user := r.users, 0; u != nil && user < u.ids.Len(); user++ {
+		seen := u.rows[u.starts[user]:u.starts[user+1]]
+		liked, disliked = append(liked, seen[:u.liked[user]]), append(disliked, seen[u.liked[user]:])
 	}
-	return ids, rows
+	return liked, disliked
 }
 
 // Vectors fills a row of `into` for each id, or for every item if ids is nil.

@@ -10,6 +10,7 @@ from text_models import tiny_model
 
 from gogpu import recommend
 from gogpu._recommend.evaluation import Sample
+from gogpu._recommend.held_out import Likes
 from gogpu._workloads.models import words
 
 
@@ -68,17 +69,42 @@ def test_figures_are_those_of_real_requests():
             np.mean([len(labels[row] & labels[i]) / len(labels[row] | labels[i]) for i in some.ids])
             for row, some in zip(reported, lists, strict=True)
         ]
-        assert (found[name].value, found[name].margin) == pytest.approx((np.mean(shared), 1.96 * stats.sem(shared)))
+        assert found[name].value == pytest.approx(np.mean(shared))
+        assert found[name].margin == pytest.approx(stats.t.ppf(0.975, 59) * stats.sem(shared), rel=1e-4)
     assert json.loads(json.dumps(found.to_dict()))["reported_queries"] == 60
     assert found.plot().get_yticklabels()[0].get_text().startswith("+")
 
 
-@pytest.mark.parametrize("splits", [2, 3, 4])
+@pytest.mark.parametrize("splits", [2, 3, 4, 10])
 def test_the_interval_covers_the_choice_of_splits(splits):
-    means = np.array([0.1, 0.4, 0.2, 0.9])[:splits]
+    means = np.random.default_rng(0).random(splits)
     sample = Sample(np.ones(10 * splits, bool), np.arange(10).repeat(splits), np.tile(np.arange(splits), 10))
     expected = means.mean(), stats.t.ppf(0.975, splits - 1) * stats.sem(means)
     assert sample.estimate(np.tile(means, 10)) == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize(("count", "rate"), [(10, 0.1), (100, 0.01), (100, 0.3), (1000, 0.002), (1000, 0.006)])
+def test_the_interval_covers_a_rare_hit_rate(count, rate):
+    sample = Sample(np.ones(count, bool), np.arange(count), np.zeros(count, int), Likes.unseen)
+    means, margins = np.transpose([sample.estimate(1.0 * (np.arange(count) < hits)) for hits in range(count + 1)])
+    assert stats.binom.pmf(np.arange(count + 1), count, rate)[abs(means - rate) <= margins].sum() > 0.93
+
+
+@pytest.mark.parametrize("column", [None, "sales"])
+def test_hit_rates_are_those_of_real_requests(column):
+    table, vectors, events = planted(items=40, users=200, likes=12)
+    table["sales"], events["rating"] = list(range(40)), [1, 5, 1, 1, 5, 1] * 400
+    options = {"vectors": vectors, "popularity_column": column}
+    found = recommend.evaluate(table, interactions=events, **options)
+    earlier = {name: np.delete(values, np.s_[10::12]) for name, values in events.items()}
+    rec = recommend.build(table, interactions=earlier, **options)
+    reported = np.random.default_rng(0).permutation(200)[1::2]
+    for name in ("semantic", "+ graph", "+ popularity"):
+        lists = rec.recommend_many([{"user": user} for user in reported], diversity=0, weights=found[name].weights)
+        hits = [events["item"][12 * user + 10] in some.ids for user, some in zip(reported, lists, strict=True)]
+        assert found[name].value == pytest.approx(np.mean(hits))
+    with pytest.raises(KeyError, match=r"'\+ graph'.*got 'graph'"):
+        found["graph"]
 
 
 def test_labels_are_hidden_from_the_text():

@@ -67,12 +67,13 @@ def evaluate(
             task = held_out.Likes(rec, k, queries, seed)
         else:
             task = held_out.Labels(rec, label_column, options.get("category_separator", "|"), by, k, queries, seed)
-            if options.get("popularity_column"):
-                task.popularity = rec.column(options["popularity_column"])
             if options.get("vectors") is not None:
                 task.notes.append(
                     "The vectors are your own: the figures hold only if they were made without the labels."
                 )
+        if options.get("popularity_column"):
+            task.popularity = rec.column(options["popularity_column"])
+            task.notes.append("Popularity is your column: its figures hold only if it does not count the answers.")
     trial = _Trial(task, common | {"progress": False})
     with watching(lambda: (f"round {trial.rounds}", 0, 0), progress):
         for one in task.rounds():
@@ -109,7 +110,7 @@ class _Trial:
 
         draws = (min(self.task.count, self.k + len(one.unwanted(query))) for query in one.queries)
         record("random", (self.task.random.choice(self.task.count, n, replace=False).tolist() for n in draws))
-        for name, rows in one.fixed.items():
+        for name, rows in (one.fixed | self.task.most_popular()).items():
             record(name, [rows] * len(one.queries))
         with build(**one.options, **self.options) as rec:
             self.defaults = rec.info.weights
@@ -134,7 +135,8 @@ class _Trial:
 
     def report(self) -> Evaluation:
         parts, worths, queries = np.array(self.parts), np.array(self.worths), np.array(self.queries)
-        tuning, reported = (Sample(queries % 2 == half, queries, np.array(self.splits)) for half in (0, 1))
+        splits = np.array(self.splits)
+        tuning, reported = (Sample(queries % 2 == half, queries, splits, self.task.unseen) for half in (0, 1))
 
         def ranked(weights: Mapping[str, float]) -> NDArray[np.float64]:
             scores = parts @ np.array([weights.get(name, name == "semantic") for name in self.defaults], np.float32)

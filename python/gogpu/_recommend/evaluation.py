@@ -11,27 +11,36 @@ from numpy.typing import NDArray
 
 from gogpu._report import Report, Table
 
-# The 97.5% points of Student's t, for 1 to 3 degrees of freedom, and of the normal distribution.
-_T, _Z = (12.706, 4.303, 3.182), 1.96
+# The 97.5% points of Student's t, for 1 to 3 degrees of freedom. Past those, Fisher's series is within 0.3%.
+_T = (12.706, 4.303, 3.182)
 
 
 class Sample:
-    """Some of the results. Each is one query's, under one split of the labels."""
+    """Some of the results. Each is one query's, under one split of the labels.
 
-    def __init__(self, chosen: NDArray[np.bool_], queries: NDArray[np.int64], splits: NDArray[np.int64]) -> None:
-        self.chosen = chosen
+    `unseen` is added to their sum of squares. Rare hits need it, or a sample without one would claim to be exact.
+    """
+
+    def __init__(
+        self, chosen: NDArray[np.bool_], queries: NDArray[np.int64], splits: NDArray[np.int64], unseen: float = 0
+    ) -> None:
+        self.chosen, self.unseen = chosen, unseen
         self.queries, self.splits = (np.unique(keys[chosen], return_inverse=True)[1] for keys in (queries, splits))
         self.size = int(self.queries.max()) + 1
 
     def estimate(self, values: NDArray[np.float64]) -> tuple[float, float]:
         """The mean over queries, and half of its 95% interval, which covers the choice of queries and of splits."""
         by_query, by_split = (np.bincount(k, values[self.chosen]) / np.bincount(k) for k in (self.queries, self.splits))
-        margins = [_Z * _error(by_query)] + [_T[len(by_split) - 2] * _error(by_split)] * (len(by_split) > 1)
-        return round(float(by_query.mean()), 12) + 0, math.hypot(*margins)  # sums in two orders must show no gain
+        margin = math.hypot(_margin(by_query, self.unseen), _margin(by_split, 0))
+        return round(float(by_query.mean()), 12) + 0, margin  # sums in two orders must show no gain
 
 
-def _error(means: NDArray[np.float64]) -> float:
-    return float(means.std() / math.sqrt(max(1, len(means) - 1)))
+def _margin(means: NDArray[np.float64], unseen: float) -> float:
+    free = len(means) - 1
+    if free == 0:
+        return 0
+    t = _T[free - 1] if free <= len(_T) else 1.96 + 2.372 / free + 2.823 / free**2 + 2.556 / free**3
+    return t * math.sqrt((means.var() + unseen / len(means)) / free)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,7 +78,10 @@ class Evaluation(Report):
     notes: list[str]
 
     def __getitem__(self, name: str) -> Row:
-        return {row.name: row for row in self.rows}[name]
+        rows = {row.name: row for row in self.rows}
+        if name not in rows:
+            raise KeyError(f"expected one of the rows {list(rows)}, got {name!r}")
+        return rows[name]
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"rows": [dataclasses.asdict(row) | {"verdict": row.verdict} for row in self.rows]}

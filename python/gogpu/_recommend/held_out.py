@@ -62,6 +62,7 @@ class Task:
 
     title: str
     popularity: list[float | None] | None = None
+    unseen = 0  # as in Sample
 
     def __init__(self, rec: Recommender, k: int, seed: int) -> None:
         self.k, self.count, self.random = k, len(rec), np.random.default_rng(seed)
@@ -76,6 +77,11 @@ class Task:
         if len(among) < FEWEST_QUERIES:
             raise ValueError(f"{OP}: expected at least {FEWEST_QUERIES} {what}, got {len(among)}")
         return list(map(int, self.random.permutation(among)[:most]))
+
+    def most_popular(self) -> dict[str, list[int]]:
+        """The baseline that the popularity column gives, if there is one."""
+        counts = self.popularity
+        return {"most popular": sorted(range(self.count), key=lambda row: -(counts[row] or 0))} if counts else {}
 
     def options(self, shown: NDArray[np.bool_] | None = None, **more: Any) -> dict[str, Any]:
         """`shown` marks the categories that the catalogue may know."""
@@ -99,13 +105,13 @@ class Labels(Task):
         reading = {"category_column": "label", "category_separator": separator, "neighbors": 0, "device": "cpu"}
         with build(table, vectors=ones, **reading) as reader:  # type: ignore[arg-type]
             self.names, of = reader._read("categories")
-        self.labels = [sum(1 << label for label in some or []) for some in of]
-        self.items = self.choose([row for row, bits in enumerate(self.labels) if bits], most, "items with labels")
+        self.labels = [frozenset(some or ()) for some in of]
+        self.items = self.choose([row for row, some in enumerate(self.labels) if some], most, "items with labels")
         self.notes.append(f"{cell(column)} is hidden from the text. A query is an item, {_BY[by]}.")
 
     def rounds(self) -> Iterator[Round]:
         if not self.halved:
-            yield self.round(0, -1, self.options())
+            yield self.round(0, self.labels, self.options())
             return
         # Whole branches go to one side, since a category gives its ancestors away.
         branches = np.unique([path[0].lower() for path in self.paths], return_inverse=True)[1]
@@ -123,11 +129,11 @@ class Labels(Task):
             side = (self.random.permutation(branches.max() + 1) % 2 == 0)[branches]
             for shown in (side, ~side):
                 hidden = {tuple(path) for path, seen in zip(self.paths, shown, strict=True) if not seen}
-                judged = sum(1 << i for i, path in enumerate(self.names) if tuple(path) in hidden)
-                yield self.round(split, judged, self.options(shown))
+                judged = {i for i, path in enumerate(self.names) if tuple(path) in hidden}
+                yield self.round(split, [some & judged for some in self.labels], self.options(shown))
 
-    def round(self, split: int, judged: int, options: dict[str, Any]) -> Round:
-        labels, items = [bits & judged for bits in self.labels], self.items
+    def round(self, split: int, labels: list[frozenset[int]], options: dict[str, Any]) -> Round:
+        items = self.items
         queries = [query for query, row in enumerate(items) if labels[row]]
         requests = [
             {"liked": [row]} if self.by == "liked" else {"vector": self.vectors[row], "exclude": [row]}
@@ -135,8 +141,8 @@ class Labels(Task):
         ]
         wanted = collections.Counter(labels[items[query]] for query in queries if query % 2 == 0).most_common(1000)
         worth = {
-            bits: sum(count * _jaccard(other, bits) for other, count in wanted)
-            for bits, _ in collections.Counter(labels).most_common(1000)
+            some: sum(count * _jaccard(other, some) for other, count in wanted)
+            for some, _ in collections.Counter(labels).most_common(1000)
         }
         commonest = sorted(range(self.count), key=lambda row: -worth.get(labels[row], 0))
 
@@ -144,35 +150,38 @@ class Labels(Task):
             return _jaccard(labels[items[query]], labels[row]) / self.k
 
         fixed = {"commonest labels": commonest}
-        if counts := self.popularity:
-            fixed["most popular"] = sorted(range(self.count), key=lambda row: -(counts[row] or 0))
         return Round(split, options, queries, requests, judge, lambda query: [items[query]], fixed)
 
 
 _BY = {"liked": "given as a liked one", "text": "given as its text"}
 
 
-def _jaccard(a: int, b: int) -> float:
-    return (a & b).bit_count() / (a | b).bit_count()
+def _jaccard(a: frozenset[int], b: frozenset[int]) -> float:
+    shared = len(a & b)
+    return shared / (len(a) + len(b) - shared)
 
 
 class Likes(Task):
     """Is the latest item that a user liked among those recommended from the earlier ones?"""
 
+    unseen = 2  # the hits that Agresti and Coull add
+
     def __init__(self, rec: Recommender, k: int, most: int, seed: int) -> None:
         super().__init__(rec, k, seed)
-        self.title, self.likes = f"hit rate in the top {k}", rec._read("likes")[1]
+        self.title = f"hit rate in the top {k}"
+        self.likes, self.dislikes = rec._read("likes")
         several = [user for user, rows in enumerate(self.likes) if len(rows) > 1]
         self.users = self.choose(several, most, "users who liked two items")
-        self.notes.append("A query is a user, whose latest liked item is held out of the interactions and popularity.")
+        self.notes.append("A query is a user, whose latest liked item is held out of the interactions.")
 
     def rounds(self) -> Iterator[Round]:
-        known, answers = list(self.likes), [self.likes[user][0] for user in self.users]
-        for user in self.users:
-            known[user] = known[user][1:]
+        # Dislikes stay, since a request leaves them out of its results. A rating of 0 is below the user's mean.
+        known = [liked + disliked for liked, disliked in zip(self.likes, self.dislikes, strict=True)]
+        answers = [known[user].pop(0) for user in self.users]
         events = {
             "user": [user for user, rows in enumerate(known) for _ in rows],
             "item": [row for rows in known for row in reversed(rows)],
+            "rating": [int(i >= len(self.dislikes[user])) for user, rows in enumerate(known) for i in range(len(rows))],
         }
         popular = np.argsort(-np.bincount(events["item"], minlength=self.count), kind="stable").tolist()
         yield Round(

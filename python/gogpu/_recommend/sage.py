@@ -35,7 +35,7 @@ def learn(rec: Recommender, progress: bool | None) -> NDArray[np.float32]:
     """
     if rec.info.dim < 4:
         raise ValueError(f"recommend.build: graphsage needs vectors of at least 4 numbers, got {rec.info.dim}")
-    device, likes = rec.info.device, rec._read("likes")[1]
+    device, likes = rec.info.device, rec._read("likes")[0]
     if device != "cpu" and not torch.cuda.is_available():
         raise NoDeviceError(
             f"recommend.build: graphsage trains with torch, which cannot use {device}: build on the CPU"
