@@ -65,7 +65,7 @@ func NewDraft(ctx context.Context, items *table.Table, o Options) (*Draft, error
 	id, badID := items.ChooseID(o.IDColumn)
 	category, badCategory := items.Choose(table.Category, o.CategoryColumn)
 	popularity, badPopularity := items.Choose(table.Role{Option: "popularity_column"}, &o.PopularityColumn)
-	if err := cmp.Or(badID, badCategory, badPopularity, d.chooseText(items, o.TextColumns, id, category)); err != nil {
+	if err := cmp.Or(badID, badCategory, badPopularity, o.check(items.Len()), d.chooseText(items, o.TextColumns, id, category)); err != nil {
 		return nil, err
 	}
 	if o.Interactions == nil && cmp.Or(o.UserColumn, o.ItemColumn, o.RatingColumn) != nil {

@@ -45,7 +45,7 @@ func (d *Draft) build(ctx context.Context, r *Recommender, o *Options) (err erro
 	} else if o.Vectors != nil && o.Vectors.Device != tensor.Host {
 		device = o.Vectors.Device
 	}
-	if err := cmp.Or(d.checkSource(o), o.check()); err != nil {
+	if err := d.checkSource(o); err != nil {
 		return err
 	}
 	if o.Encoder != "" {

@@ -30,10 +30,14 @@ func (o StageOptions) neighbors() (int, error) {
 	return within("neighbors", o.Neighbors, defaultNeighbors, 0, stages.MaxNeighbors)
 }
 
-func (o StageOptions) check() error {
+func (o StageOptions) check(items int) error {
 	count, err := o.neighbors()
-	if err == nil && count == 0 && o.Refine {
+	switch {
+	case err != nil:
+	case count == 0 && o.Refine:
 		return fault.Value.Errorf("refine needs a graph, so neighbors above 0")
+	case count*items > stages.MaxLinks:
+		return fault.Value.Errorf("expected at most %d neighbors for %d items, got %d", stages.MaxLinks/items, items, count)
 	}
 	return err
 }

@@ -16,6 +16,9 @@ import (
 // landmarks is as many as have their distances from an item in one cache line.
 const landmarks = 16
 
+// MaxLinks limits the neighbours of all items together, since a link is an edge from either end.
+const MaxLinks = graph.MaxEdges / 2
+
 // Graph links two items if either is among the other's neighbours. A link's length is the distance between their unit vectors.
 type Graph struct {
 	// K is the number of neighbours that each item was given.
