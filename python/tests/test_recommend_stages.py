@@ -190,7 +190,7 @@ def test_bad_input_names_its_cause(cloud):
         ({"graphsage": True}, "graphsage needs interactions"),
     ]:
         with pytest.raises(ValueError, match=cause):
-            build(cloud[0], **options)
+            recommend.build(recommend.sample(), encoder="/no/model/is/opened/first", **options)
     with pytest.raises(ValueError, match='explain: unknown item "nothing"'):
         build(cloud[0]).explain(0, "nothing")
     with pytest.raises(ValueError, match="neighbors above 0"):
@@ -211,6 +211,10 @@ def test_the_demo_writes_the_sample_and_its_commands_run(cli):
     Path("films.csv").write_text("mine")
     assert "another films.csv" in cli("demo", "--films")[2]
     assert Path("films.csv").read_text() == "mine"
+    assert "index 'my films.csv'" in cli("demo", "--films", "-o", "my films.csv")[1]
+    assert Path("my films.csv").read_bytes() == recommend.sample().read_bytes()
+    assert "no folder" in cli("demo", "--films", "-o", "none/films.csv")[2]
+    assert "takes no photo" in cli("demo", "--films", "other.csv")[2]
 
 
 def test_graphsage_keeps_queries_meaningful_and_leaves_torch_alone(device):

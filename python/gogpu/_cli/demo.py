@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import shlex
 from pathlib import Path
 
 from gogpu._cli import picture
@@ -24,13 +25,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PHOTO",
         help="any picture that Pillow reads (default: matplotlib's sample photo)",
     )
-    parser.add_argument(
-        "-o", "--out", type=Path, default="gogpu-demo.png", help="where the picture goes (default: %(default)s)"
-    )
+    parser.add_argument("-o", "--out", type=Path, help="the file to write (default: gogpu-demo.png, or films.csv)")
     parser.add_argument(
         "--max-pixels", type=int, default=MAX_PIXELS, metavar="N", help=f"the largest photo (default: {MAX_PIXELS:,})"
     )
-    parser.add_argument("--films", action="store_true", help="instead, write films.csv, to try the recommender on")
+    parser.add_argument("--films", action="store_true", help="instead, write a table to try the recommender on")
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
@@ -44,16 +43,18 @@ def _panels(photo: Pixels) -> dict[str, Pixels]:
     return {"original": photo, **filtered}
 
 
-def _write_films(as_json: bool) -> None:
-    target, films = Path("films.csv"), sample().read_bytes()
+def _write_films(target: Path, as_json: bool) -> None:
+    films = sample().read_bytes()
+    if not target.parent.is_dir():
+        raise CommandError(f"there is no folder {target.parent} to write {target.name} in")
     if not target.exists():
         partial = target.with_name(f".{target.name}.part")
         partial.write_bytes(films)
         partial.replace(target)
     elif not target.is_file() or target.read_bytes() != films:
-        raise CommandError(f"there is another {target} here already: move it, or use another folder")
+        raise CommandError(f"there is another {target} already: move it, or give --out")
     steps = [
-        f"gogpu index {target} catalog/",
+        f"gogpu index {shlex.quote(str(target))} catalog/",
         'gogpu recommend catalog/ "toys that come alive"',
         "gogpu serve catalog/",
     ]
@@ -70,8 +71,11 @@ def _write_films(as_json: bool) -> None:
 
 def run(args: argparse.Namespace) -> int:
     if args.films:
-        _write_films(args.json)
+        if args.photo:
+            raise CommandError(f"--films takes no photo, got {args.photo}: to name the table, give --out")
+        _write_films(args.out or Path("films.csv"), args.json)
         return 0
+    args.out = args.out or Path("gogpu-demo.png")
     source = args.photo or sample_photo()
     photo = read_photo(source, args.max_pixels)
     picture.check_writable(args.out, source)
