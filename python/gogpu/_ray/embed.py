@@ -19,12 +19,16 @@ class _Embedder:
         self.column, self.output, self.role, self.options = column, output, role, options
         self.encoder: Encoder | None = None
 
-    def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:
-        if self.column not in batch:
-            raise ValueError(f"{_OP}: there is no column {self.column!r} among {list(batch)}")
+    def __call__(self, batch: Any) -> Any:
+        from ray.data.extensions import ArrowTensorArray
+
+        if self.column not in batch.column_names:
+            raise ValueError(f"{_OP}: there is no column {self.column!r} among {batch.column_names}")
         # Ray Data would start a worker that failed in __init__ again and again, and never say why.
         self.encoder = self.encoder or Encoder(**self.options, devices=cluster.own_device())
-        return {**batch, self.output: self.encoder.encode(batch[self.column], role=self.role, progress=False)}
+        vectors = self.encoder.encode(batch[self.column].to_pylist(), role=self.role, progress=False)
+        others = batch.select([name for name in batch.column_names if name != self.output])
+        return others.append_column(self.output, ArrowTensorArray.from_numpy(vectors))
 
 
 def embed(
@@ -59,9 +63,8 @@ def embed(
         fn_constructor_args=(column, output, role),
         fn_constructor_kwargs={"model": named, "revision": revision, "dtype": dtype, "max_tokens": max_tokens},
         batch_size=count(_OP, "batch_size", batch_size),
-        batch_format="numpy",
+        batch_format="pyarrow",  # NumPy would change other columns, such as integers with gaps into floats
         compute=ray.data.ActorPoolStrategy(size=crew.workers),
         num_gpus=crew.gpus,
         num_cpus=0,  # Go uses every core anyway, and reading needs some of those that Ray counts
-        scheduling_strategy="SPREAD",
     )
