@@ -79,7 +79,7 @@ class _Files:
         self.failures: dict[int, Failure] = {}
         self.written = 0
 
-    def pack(self, batch: range) -> Packed | None:
+    def pack(self, batch: range) -> tuple[range, Packed]:
         read = core.read_images(self.listing, self.sink, batch.start, batch.stop)
         found, sizes = core.relayed_images(read), {}
         for file in found:
@@ -92,9 +92,9 @@ class _Files:
                 self.failures.pop(file["index"], None)  # a batch that is sent again is read again
         core.copy_relayed(read, data := np.empty(sum(sizes.values()), np.uint8))
         self._show()
-        return (data, sizes) if sizes else None
+        return range(min(sizes), max(sizes) + 1) if sizes else range(0), (data, sizes)
 
-    def finish(self, batch: range, result: tuple[Packed, dict[int, str]]) -> int:
+    def finish(self, result: tuple[Packed, dict[int, str]]) -> int:
         (data, sizes), errors = result
         stored = core.relayed_images(core.write_images(self.sink, list(sizes), list(sizes.values()), data))
         refused = {file["index"]: file["error"] for file in stored if file["error"]}

@@ -19,10 +19,10 @@ _MOST_STRIKES = 6  # more than finding one such input can cost
 
 
 class Work(Protocol):
-    def pack(self, batch: range) -> Any:
-        """What to send, or None if there is nothing to do."""
+    def pack(self, batch: range) -> tuple[range, Any]:
+        """The part of the batch from the first input that needs doing to the last, and what to send for it."""
 
-    def finish(self, batch: range, result: Any) -> int:
+    def finish(self, result: Any) -> int:
         """Takes a result, which comes once, and returns how many inputs it did."""
 
     def fail(self, index: int, why: str) -> None: ...
@@ -87,7 +87,8 @@ class Relay:
                 self._lose(post, f"it gave no answer in {self.timeout:g} s")
 
     def _send(self, post: Post, batch: range) -> None:
-        if (packed := self.work.pack(batch)) is not None:
+        batch, packed = self.work.pack(batch)
+        if batch:
             if not post.waiting:
                 post.since = time.monotonic()
             post.waiting.append((post.actor.run.remote(packed), batch))
@@ -104,7 +105,7 @@ class Relay:
             post.place = result
         else:
             post.strikes = 0
-            self.done_at[str(post.place)] += self.work.finish(batch, result)
+            self.done_at[str(post.place)] += self.work.finish(result)
         post.since = time.monotonic()
 
     def _lose(self, post: Post, why: str) -> None:
