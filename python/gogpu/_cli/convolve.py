@@ -49,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--memory", type=int, metavar="MIB", help="the budget for images in flight, in MiB")
 
     add = parser.add_argument_group("several machines").add_argument
-    add("--ray", metavar="ADDRESS", help="filter on a Ray cluster: auto, HOST:PORT or ray://HOST:PORT")
+    add("--ray", metavar="ADDRESS", help="filter on a Ray cluster: auto or HOST:PORT")
     add("--workers", type=int, metavar="N", help="on it (default: one for each GPU, else for each machine)")
 
 

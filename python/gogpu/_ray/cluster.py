@@ -27,7 +27,7 @@ def _knock(address: str) -> None:
     try:
         parts = urlsplit(address if "://" in address else f"//{address}")
         if not parts.hostname or not parts.port:
-            raise ValueError("expected auto, HOST:PORT or ray://HOST:PORT")
+            raise ValueError("expected auto or HOST:PORT")
         socket.create_connection((parts.hostname, parts.port), timeout=5).close()
     except (OSError, ValueError) as error:
         raise Error(f"cannot reach Ray at {address!r}: {getattr(error, 'strerror', None) or error}") from None
@@ -74,14 +74,14 @@ def crew(op: str, name: str, workers: Any, gpus: Any) -> Crew:
     if gpus == 0 or not present:
         machines = sum(node["Alive"] and node["Resources"].get("CPU", 0) >= 1 for node in ray.nodes())
         return Crew(workers or max(1, machines), gpus or 0)
-    workers = workers or present * int(1 / (gpus or 1))
+    workers = workers or present
     return Crew(workers, gpus or 10_000 // math.ceil(workers / present) / 10_000)  # Ray counts in ten-thousandths
 
 
 def patience(op: str, timeout: Any) -> float:
     if not (seconds := number(op, "timeout", timeout)) > 0:
         raise ValueError(f"{op}: expected a timeout above 0 seconds, got {timeout}")
-    return seconds
+    return min(seconds, 1e9)  # Ray overflows on more
 
 
 def own_device() -> str:
