@@ -16,6 +16,7 @@ import ray
 from numpy.typing import NDArray
 
 from gogpu._arguments import PathLike, shown
+from gogpu._errors import Error
 from gogpu._memory import asarray
 from gogpu._ray import cluster, manifest
 from gogpu._ray.shards import Shards, Slot
@@ -97,9 +98,8 @@ class Index:
                     numbers,
                 )
             except BaseException:
+                self._shards.tell(lambda _, shard: shard.undo.remote(number))
                 for slot, changed in zip(self._shards.slots, before, strict=True):
-                    if slot.actor is not None:
-                        slot.actor.undo.remote(number)
                     slot.changed = changed
                 raise
             self._next_id = max(self._next_id, int(ids.max()) + 1 if len(ids) else 0)
@@ -150,6 +150,7 @@ class Index:
                     )
                 sizes = self._sizes(op)
             except BaseException:
+                self._shards.tell(lambda n, shard: shard.discard.remote(files[n]))  # some may still be writing
                 for file in files:
                     file.unlink(missing_ok=True)
                 raise
@@ -157,6 +158,10 @@ class Index:
             manifest.Manifest(self._shards.options, self._next_id, names, sizes).write(op, folder)
             for slot, file, size in zip(self._shards.slots, files, sizes, strict=True):
                 slot.file, slot.size, slot.changed = str(file), size, False
+            # A shard may still read vectors from its old file, which NFS allows only if its own machine deleted it.
+            with contextlib.suppress(Error):  # the save has counted
+                holders = range(min(len(old), self.shards))
+                self._shards.ask(op, lambda n, shard: shard.discard.remote(folder / old[n]), holders)
             for name in old:
                 (folder / name).unlink(missing_ok=True)
 

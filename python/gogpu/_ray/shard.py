@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
+from pathlib import Path
 from typing import Any
 
 from gogpu._ray.cluster import own_device
@@ -30,6 +32,10 @@ class Shard:
     def undo(self, number: int) -> None:
         if self.added[0] == number:
             self.index.remove(self.added[1])
+
+    def discard(self, file: Path) -> None:
+        with contextlib.suppress(OSError):
+            file.unlink()
 
     def call(self, method: str, *arguments: Any, **options: Any) -> Any:
         return getattr(self.index, method)(*arguments, **options)

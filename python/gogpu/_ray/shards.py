@@ -90,12 +90,17 @@ class Shards:
                 if self.slots[n].actor is None:
                     self._restore(op, n)
             calls, deadline = {n: call(n, self.slots[n].actor) for n in left}, time.monotonic() + self.timeout
+            refusals = []  # Ray would log the errors that nobody read
             for n, each in calls.items():
                 try:
                     answers[n] = self._get(op, n, each, deadline)
                 except ray.exceptions.RayError as error:
                     ray.kill(self.slots[n].actor)
                     self.slots[n].actor, self.slots[n].why = None, cause(error)
+                except Exception as error:
+                    refusals.append(error)
+            if refusals:
+                raise refusals[0]
             if not (left := [n for n in left if n not in answers]):
                 return answers
         raise ShardLostError(
@@ -103,13 +108,20 @@ class Shards:
         )
 
     def change(self, op: str, call: Callable[[int, Any], Any], numbers: Iterable[int]) -> dict[int, Any]:
-        """`ask`, for a call after which the shards' files are out of date, even if waiting for it fails."""
-        chosen = list(numbers)
+        """`ask`, for a call that dates a shard's file, even if waiting for it fails, unless it answers 0 changes."""
+        chosen, answers = list(numbers), {}
         try:
-            return self.ask(op, call, chosen)
+            answers = self.ask(op, call, chosen)
         finally:
             for n in chosen:
-                self.slots[n].changed |= self.slots[n].actor is not None
+                self.slots[n].changed |= self.slots[n].actor is not None and answers.get(n) != 0
+        return answers
+
+    def tell(self, call: Callable[[int, Any], Any]) -> None:
+        """Has each living shard make a call once it has finished its earlier ones, and does not wait."""
+        for n, slot in enumerate(self.slots):
+            if slot.actor is not None:
+                call(n, slot.actor)
 
     def close(self) -> None:
         for slot in self.slots:
