@@ -1,7 +1,6 @@
 """gogpu.distributed and the examples, under torchrun on loopback: gloo on the CPU and on a shared GPU, else NCCL."""
 
 import os
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -15,7 +14,7 @@ from text_models import assert_alike, tiny_model
 
 import gogpu
 from gogpu._workloads.models import texts
-from gogpu.examples import graphsage
+from gogpu.examples import embed, graphsage
 
 # The last has a group of one, since NCCL refuses two ranks on one GPU.
 GROUPS = [("cpu", 2), *(pytest.param("cuda", ranks, marks=pytest.mark.gpu) for ranks in (2, 1))]
@@ -31,10 +30,7 @@ def trained_weights(device):
 
 
 def torchrun(device, ranks, *arguments):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    options = [f"--nproc-per-node={ranks}", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    options = ["--standalone", f"--nproc-per-node={ranks}", "--local-addr=127.0.0.1"]
     done = subprocess.run(
         [sys.executable, "-m", "torch.distributed.run", *options, *map(str, arguments)],
         env=os.environ | only(device) | {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"},
@@ -89,6 +85,13 @@ def test_the_embedding_example(device, tmp_path):
         device, 2, "-m", "gogpu.examples.embed", tmp_path / "in.txt", tmp_path / "out.npy", "--model", tiny_model()
     )
     assert_alike(np.load(tmp_path / "out.npy"), gogpu.Encoder(tiny_model(), devices=device).encode(lines))
+
+
+def test_the_embedding_example_refuses_an_output_before_the_work(tmp_path, capsys):
+    for out in (tmp_path, tmp_path / "missing" / "out.npy"):
+        with pytest.raises(SystemExit):
+            embed.main([__file__, str(out), "--model", str(tmp_path)])
+        assert f"cannot write {out}" in capsys.readouterr().err
 
 
 def test_without_a_group_one_process_does_it_all(device):

@@ -24,6 +24,8 @@ def main(argv: Sequence[str] | None = None) -> None:
             texts = [line.removesuffix("\n") for line in file]
     except (OSError, UnicodeError) as error:
         parser.error(f"cannot read {options.texts}: {error}")
+    if options.out.is_dir() or not os.access(options.out.parent, os.W_OK):  # better now than after the work
+        parser.error(f"cannot write {options.out}")
 
     with gogpu.distributed.process_group() as device:
         encoder = gogpu.Encoder(options.model, devices=device)
