@@ -14,6 +14,7 @@ def settings():
         yield {
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # so that it keeps to loopback
             "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_memory_monitor_refresh_ms": "0",  # or it ends workers when other programs fill the memory
             "RAY_TMPDIR": folder,
             "RAY_AUTH_TOKEN": secrets.token_hex(),
         }

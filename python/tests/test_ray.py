@@ -110,29 +110,28 @@ def test_no_image_is_lost_or_written_twice_when_workers_die(device, tmp_path):
     from gogpu._ray import relay
 
     source, out = photos(tmp_path / "in", 120), tmp_path / "out"
-    fates, fill, send, ids = {2: signal.SIGKILL, 5: signal.SIGSTOP}, relay.Relay._fill, relay.Relay._send, {}
-
-    def noting(self, post):
-        self.timeout = 300 if "no answer" in str(self.lost) else self.timeout
-        fill(self, post)
-        ids[post.actor] = process_of(post.actor)
+    send, signalled = relay.Relay._send, []
 
     def killing(self, post, batch):
-        """A stopped worker is one that hangs. Its batch is sent after the signal, and so cannot have been done."""
-        killing.calls += 1
-        if fate := fates.get(killing.calls):
-            os.kill(ids[post.actor], fate)
-            self.timeout = 300 if fate == signal.SIGKILL else 10
+        """One worker dies, and once that is known, one hangs. Each then gets a batch that it cannot have done."""
+        dies = not signalled and self.done_at
+        hangs = len(signalled) == len(self.lost) == 1
+        while hangs and post.waiting:  # an earlier answer would start its clock again
+            self._receive(post)
+        if dies or hangs:
+            signalled.append(process_of(post.actor))
+            os.kill(signalled[-1], signal.SIGSTOP if hangs else signal.SIGKILL)
         send(self, post, batch)
+        if hangs:
+            post.since -= self.timeout  # its time alone runs out, however slow the others are
 
-    killing.calls, relay.Relay._fill, relay.Relay._send = 0, noting, killing
+    relay.Relay._send = killing
     try:
         report = gogpu.ray.convolve(source, "sharpen", out_dir=out, workers=2)
     finally:
-        for each in ids.values():
-            subprocess.run(["kill", "-CONT", str(each)], capture_output=True)
-    assert len(report.lost_workers) >= 2
-    assert "no answer in 10 s" in str(report)
+        subprocess.run(["kill", "-CONT", *map(str, signalled)], capture_output=True)
+    assert len(report.lost_workers) == 2
+    assert "no answer in 300 s" in str(report)
     assert (report.images, report.failed) == (120, 2)
     assert_as_local(source, out, device)
 
@@ -155,6 +154,13 @@ def test_an_image_that_ends_its_workers_fails_alone(device, tmp_path):
     report = gogpu.ray.convolve(source, "box", out_dir=tmp_path / "out", workers=1)
     assert (report.images, report.failed, report.ok) == (5, 3, False)
     assert (report.failures[0].index, report.failures[0].error[:19]) == (3, "3 workers were lost")
+
+    # Among images that are done already it is alone from the start, however long its batch.
+    many = sorted(photos(tmp_path / "many", 260).glob("deep/*.png"))
+    gogpu.images.convolve(many, "box", out_dir=tmp_path / "rest", devices=device).wait()
+    (tmp_path / "rest" / many[3].name).unlink()
+    report = gogpu.ray.convolve(many, "box", out_dir=tmp_path / "rest", workers=1, resume=True)
+    assert (report.skipped, report.failed, len(report.lost_workers)) == (64, 1, 3)
 
     convolve._Filterer = Stillborn
     with pytest.raises(gogpu.Error, match=r"every worker failed.*no driver here"):
@@ -191,9 +197,9 @@ def lose_a_machine(tmp_path):
         assert gogpu.ray.convolve(source, "sharpen", out_dir=tmp_path / "out").images == 400
         remover.join()
         assert_as_local(source, tmp_path / "out", "cpu")
-        for found, before in zip(index.search(vectors, 5), expected, strict=True):
-            assert_same(found, before)
-        assert index.restored
+        while not index.restored:  # its actors outlive it by a moment
+            for found, before in zip(index.search(vectors, 5), expected, strict=True):
+                assert_same(found, before)
     finally:
         ray.shutdown()
         cluster.shutdown()
@@ -206,16 +212,30 @@ def test_a_whole_machine_is_lost(tmp_path):
 
 
 @on_cluster
-def test_embedding_a_dataset(device, tmp_path):
+def test_embedding_a_dataset_although_a_worker_dies(device, tmp_path):
     import ray.data
 
-    lines = [*texts(tiny_model(), 300), ""]
-    rows = ray.data.from_items([{"number": i, "line": line} for i, line in enumerate(lines)], override_num_blocks=4)
-    found = gogpu.ray.embed(rows, "line", model=tiny_model(), workers=2, batch_size=64).take_all()
+    from gogpu._ray import embed
+
+    class Mortal(embed._Embedder):
+        def __call__(self, batch):
+            done = super().__call__(batch)
+            if 200 in done["number"].to_pylist() and not (tmp_path / "died").exists():
+                (tmp_path / "died").touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+            return done
+
+    lines, embed._Embedder = [*texts(tiny_model(), 300), ""], Mortal
+    # NumPy would round these ids, and turn the missing ones into NaN.
+    items = [{"number": i, "line": line, "id": 2**60 + i if i % 5 else None} for i, line in enumerate(lines)]
+    rows = ray.data.from_items(items, override_num_blocks=4)
+    found = gogpu.ray.embed(rows, "line", model=tiny_model(), workers=2, batch_size=32).take_all()
+    assert (tmp_path / "died").exists()
     found.sort(key=lambda row: row["number"])
-    assert [row["line"] for row in found] == lines
-    expected = gogpu.Encoder(tiny_model(), devices=device).encode(lines)
-    assert_alike(np.stack([row["embedding"] for row in found]), expected)
+    vectors = np.stack([row.pop("embedding") for row in found])
+    assert found == items
+    assert vectors.dtype == np.float32
+    assert_alike(vectors, gogpu.Encoder(tiny_model(), devices=device).encode(lines))
     with pytest.raises(Exception, match="no column 'text'"):
         gogpu.ray.embed(rows, model=tiny_model(), workers=1).take_all()
     with pytest.raises(TypeError, match="Dataset, got list"):
@@ -268,6 +288,7 @@ def test_a_lost_shard_is_restored_or_reported(device, tmp_path):
         index.add(part)
         local.add(part)
         index.save(tmp_path)
+    assert index.remove(range(1000, 1020)) == 0  # which changes nothing
     kill(index)
     assert_agree(index, local, vectors)
     assert index.restored == 3
@@ -287,6 +308,42 @@ def test_a_lost_shard_is_restored_or_reported(device, tmp_path):
     kill(index)
     with pytest.raises(gogpu.ray.ShardLostError, match=f"could not be restored.*{file.name}"):
         index.search(vectors, 3)
+
+
+@on_cluster
+def test_an_interrupted_call_leaves_no_trace(device, tmp_path):
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    vectors = np.random.default_rng(0).standard_normal((700, 8), np.float32)
+    with gogpu.ray.Index(8, shards=2, timeout=np.inf, kind="ivf_pq", lists=4, rescore="disk") as index:
+        index.add(vectors)
+        index.train()
+        index.save(tmp_path)
+        saved, expected, slow = contents(tmp_path), index.search(vectors, 3), process_of(index._shards.slots[1].actor)
+        for call in (lambda: index.save(tmp_path), lambda: index.add(vectors)):
+            os.kill(slow, signal.SIGSTOP)
+            threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+            try:
+                with pytest.raises(KeyboardInterrupt):
+                    call()
+            finally:
+                os.kill(slow, signal.SIGCONT)
+            assert len(index) == 700
+            assert contents(tmp_path) == saved
+        os.kill(slow, signal.SIGKILL)
+        index.save(tmp_path)  # which deletes the file that the restored shard reads its vectors from
+        assert len(contents(tmp_path)) == 3
+        for found, before in zip(index.search(vectors, 3), expected, strict=True):
+            assert_same(found, before)
+
+
+def test_a_share_of_a_gpu_leaves_the_rest_free():
+    run("""
+        import ray
+        from gogpu._ray.cluster import Crew, crew
+        ray.is_initialized, ray.cluster_resources = lambda: True, lambda: {"GPU": 2.0}
+        for asked, given in [((None, None), (2, 1)), ((None, 0.5), (2, 0.5)), ((5, None), (5, 0.3333))]:
+            assert crew("op", "workers", *asked) == Crew(*given), asked
+    """)
 
 
 @on_cluster
