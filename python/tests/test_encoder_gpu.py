@@ -112,16 +112,35 @@ def test_a_full_batch_gives_each_text_its_own_vector(dtype):
             assert_alike(other, rows[: len(other)], COSINES[dtype])
 
 
-def test_an_overflow_spoils_no_later_batch(tmp_path):
+@pytest.mark.parametrize(
+    ("dtype", "hidden", "heads", "intermediate"),
+    [("float16", 312, 12, 1200), ("float16", 384, 12, 1536), ("float16", 1024, 16, 1024), ("fp8", 192, 4, 320)],
+)
+def test_other_widths_in_batches_of_every_size(dtype, hidden, heads, intermediate):
+    folder = tiny_model(hidden=hidden, heads=heads, intermediate=intermediate, max_tokens=512)
+    encoder = open_encoder(folder, dtype)
+    # The third leaves a cluster of blocks with one group, and the last two spill into a second batch.
+    for lengths in ([512], [512, 511, 3] * 4, [128] * 33, [1] * 4097, [97, 31] * 133):
+        texts = draw(lengths)
+        some = [0, len(texts) // 2, -1]
+        rows = encode(encoder, texts)
+        assert np.isfinite(rows).all()
+        assert_alike(rows[some], reference(folder, [texts[i] for i in some]), COSINES[dtype])
+
+
+@pytest.mark.parametrize("portable", [False, True])
+def test_an_overflow_spoils_no_later_batch(portable, tmp_path):
     files = pytest.importorskip("safetensors.numpy")
     folder = shutil.copytree(tiny_model(**NARROW), tmp_path / "model")
     weights = files.load_file(folder / "model.safetensors")
     weights["embeddings.word_embeddings.weight"][0] *= 1e7
     files.save_file(weights, folder / "model.safetensors")
-    encoder, texts = open_encoder(folder), [np.maximum(ids, 1) for ids in draw([60, 45])]
-    with pytest.raises(ValueError, match="overflows float16"):
-        encoder.encode_tokens(np.zeros((8, 64), np.int32))
-    assert_alike(encoder.encode_tokens(texts), reference(folder, texts), COSINES["float16"])
+    encoder = open_encoder(folder, portable=portable)
+    for lengths in ([60, 45], [131, 2]):
+        with pytest.raises(ValueError, match="overflows float16"):
+            encoder.encode_tokens(np.zeros((8, 64), np.int32))
+        texts = [np.maximum(ids, 1) for ids in draw(lengths)]
+        assert_alike(encoder.encode_tokens(texts), reference(folder, texts), COSINES["float16"])
 
 
 def test_graphs_are_made_beside_a_thread_that_synchronises():
