@@ -191,7 +191,7 @@ extern "C" __global__ void __launch_bounds__(512, 1) CLUSTERED
   if (warp < 4) {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 32;");
     if (threadIdx.x == 0)
-      produce<ACROSS, 3, false>(a, b, ring, groups.count, step.foresight, [&](int index) {
+      produce<3, false>(a, b, ring, groups.count, [&](int index) {
         const Group group = groups(index);
         return Corner{step.starts[group.first], group.column};
       });

@@ -204,7 +204,7 @@ extern "C" __global__ void __launch_bounds__(128 * (1 + CONSUMERS), 1) CLUSTERED
   constexpr bool LEND = BN > 128;
   if (warp < 4) {
     if (LEND) asm volatile("setmaxnreg.dec.sync.aligned.u32 24;");
-    if (threadIdx.x == 0) produce<ACROSS, 1, RESIDUAL>(a, b, ring, tiles.count, step.foresight, tiles);
+    if (threadIdx.x == 0) produce<1, RESIDUAL>(a, b, ring, tiles.count, tiles);
   } else {
     if (LEND) asm volatile("setmaxnreg.inc.sync.aligned.u32 240;");
     wait_for_earlier_kernel();

@@ -22,10 +22,10 @@ struct Corner {
   int row, column;
 };
 
-// The producer's whole work. corner_of(i) gives tile i of `count`, of which a row has ACROSS. A tile's weights lie in
+// The producer's whole work. corner_of(i) gives tile i of `count`. A tile's weights lie in
 // PIECES places, HIDDEN rows apart. ONCE says that no later kernel reads a, so that the L2 cache need not keep it.
-template <int ACROSS, int PIECES, bool ONCE, class CornerOf>
-__device__ void produce(const TensorMap& a, const TensorMap& b, Ring ring, int count, int foresight, CornerOf corner_of) {
+template <int PIECES, bool ONCE, class CornerOf>
+__device__ void produce(const TensorMap& a, const TensorMap& b, Ring ring, int count, CornerOf corner_of) {
   const auto load_weights = [&](const Ring& place, int column, int slice) {
     constexpr int SHARE = BN / PIECES / CLUSTER;
     const int own = blockIdx.x % CLUSTER * SHARE;
@@ -49,11 +49,6 @@ __device__ void produce(const TensorMap& a, const TensorMap& b, Ring ring, int c
       if (slice >= ahead) ring.empty().wait(ring.phase ^ 1), load_weights(ring, now.column, slice);
       if (ONCE) load_box_once(ring.slice(), a, slice * SLICE_DEPTH, now.row, 0, 0, ring.full());
       else load_box<1>(ring.slice(), a, slice * SLICE_DEPTH, now.row, 0, 0, ring.full());
-      // The ring is too short to hide a read from memory, so a row's blocks share the work of warming the L2 cache.
-      const int later = slice + min(foresight, SLICES), wraps = later >= SLICES, own = later - wraps * SLICES;
-      const Corner there = wraps ? corner : now;
-      if (foresight > 0 && own % ACROSS == there.column / (BN / PIECES) && (!wraps || index < count))
-        asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global [%0, {%1, %2, 0, 0}];" ::"l"(&a), "r"(own * SLICE_DEPTH), "r"(there.row) : "memory");
     }
   }
 }
@@ -133,8 +128,7 @@ struct Step {
   const int *starts, *groups;
   float eps, scale;  // scale is that of fp8 sums
   float out_scale;   // of fp8 results, or of attention's scores
-  int foresight;  // in slices: see produce
-  int backward;   // tiles run from the last row to the first, to begin with those that the L2 cache still has
+  int backward;  // tiles run from the last row to the first, to begin with those that the L2 cache still has
 };
 
 #if CLUSTER > 1

@@ -21,9 +21,6 @@ var tiles = []struct {
 	{tile{128, 256, 4, 2}, 0.63},
 }
 
-// foresight is how many slices ahead of the ring the L2 cache is warmed. On an H100, any costs about 1%.
-const foresight = 0
-
 var fusedTile = tile{groupRows, 192, 4, 2}
 
 func (p *pass) canFuse() bool {
@@ -53,7 +50,7 @@ func chooseTile(w *product, tokens, multiprocessors int) (best tile) {
 type step struct {
 	batch, rows, columns, out, moments, starts, groups uintptr
 	eps, scale, outScale                               float32
-	foresight, backward                                int32
+	backward                                           int32
 }
 
 func (f *forward) hopperLayer(l *layer) {
@@ -120,7 +117,6 @@ func (f *forward) multiply(w *product, key productKey, from uintptr, s step) {
 	config.Shared, config.Early = key.shared(), true
 
 	s.batch, s.columns, s.starts, s.groups = f.input, w.columns, uintptr(f.word(f.starts())), uintptr(f.word(f.groups()))
-	s.foresight = foresight
 	s.eps, s.scale = float32(f.Eps), float32(w.scale)
 	if f.backward = !f.backward; f.backward {
 		s.backward = 1
