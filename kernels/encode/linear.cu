@@ -16,6 +16,7 @@
 #define INPUTS 768
 #define GELU 1
 #define RESIDUAL 0
+#define FP8_OUT 0
 #endif
 #include "encode/product.cuh"
 
@@ -28,7 +29,7 @@ typedef RowScale RowFacts;
 #else
 typedef RowMoments RowFacts;
 #endif
-#if ELEMENT_BYTES == 1 && GELU
+#if FP8_OUT
 typedef __nv_fp8_e4m3 Out;
 #else
 typedef T Out;
@@ -44,7 +45,7 @@ __device__ inline float short_gelu(float x) {
   return fmaf(-fabsf(x), tail, relu(x));
 }
 
-#if ELEMENT_BYTES == 1 && GELU
+#if FP8_OUT
 // The same in pairs of float16, for a result that fp8 will round by up to 6%. It is within 1%, or else 4e-5.
 __device__ inline uint2 narrow_gelu(const Eight& sums, float scale) {
   const auto both = [](float x) { return __float2half2_rn(x); };
@@ -120,7 +121,7 @@ struct Held {
 
   __device__ void finish(int part, int lower) {
     const Eight& own = sums[part][lower];
-#if ELEMENT_BYTES == 1 && GELU
+#if FP8_OUT
     *(uint2*)place(part, lower) = narrow_gelu(own, step.out_scale);
 #elif GELU
     Eight::of([&](int i) { return short_gelu(own[i]); }).store(place(part, lower));

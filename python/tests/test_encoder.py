@@ -29,13 +29,14 @@ def many(device, seed=0):
 
 def test_the_default_model_agrees_with_sentence_transformers(device):
     folder = real_model(MINILM)
-    expected = reference(folder).encode(SENTENCES)
+    texts = [*SENTENCES, "thanks", "please", "sorry", "what", "no", "!", ":"]  # on which fp8 does worst
+    expected = reference(folder).encode(texts)
     for dtype, least in (
         {"float16": 0.999, "bfloat16": 0.999, "fp8": 0.99}.items() if device == "cuda" else [(None, 0.99999)]
     ):
         with gogpu.Encoder(folder, dtype=dtype, devices=device) as encoder:
             assert (encoder.dim, encoder.max_tokens, encoder.dtype) == (384, 256, dtype or "float32")
-            assert_alike(encoder.encode(SENTENCES), expected, least)
+            assert_alike(encoder.encode(texts), expected, least)
 
 
 def test_each_text_is_encoded_as_if_alone(encoder):

@@ -77,7 +77,7 @@ func (f *forward) normalized(which int) (from, rows uintptr) {
 }
 
 func (p *pass) productKey(w *product, t tile, fused bool) productKey {
-	key := productKey{rowKey: p.rowKey(), tile: t, factors: w.factors, outputs: w.outputs, inputs: w.inputs, gelu: w.gelu, residual: w.residual}
+	key := productKey{rowKey: p.rowKey(), tile: t, factors: w.factors, outputs: w.outputs, inputs: w.inputs, gelu: w.gelu, residual: w.residual, fp8Out: w.fp8Out}
 	if fused {
 		key.tile, key.headDim = fusedTile, p.Hidden/p.Heads
 	}

@@ -35,6 +35,7 @@ type productKey struct {
 	factors         tensor.DType
 	outputs, inputs int
 	gelu, residual  bool
+	fp8Out          bool
 	headDim         int // of the attention that follows in the same kernel, or 0
 }
 
@@ -52,6 +53,7 @@ func (k productKey) defines() []compile.Define {
 	d.Number("INPUTS", k.inputs)
 	d.Flag("GELU", k.gelu)
 	d.Flag("RESIDUAL", k.residual)
+	d.Flag("FP8_OUT", k.fp8Out)
 	return d
 }
 

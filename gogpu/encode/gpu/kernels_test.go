@@ -28,7 +28,7 @@ func builds(capability int) (builds []buildkit.Build) {
 	}
 	full := shape{tokens: 16384, fused: true}
 	for _, key := range slices.Concat(keys(base, tensor.Float16, full)[:3], keys(base, tensor.Float8E4M3, full)[2:],
-		keys(miniLM, tensor.Float8E4M3, full)[:1], keys(miniLM, tensor.BFloat16, shape{tokens: 64})[:2]) {
+		keys(miniLM, tensor.Float8E4M3, full)[:3], keys(miniLM, tensor.BFloat16, shape{tokens: 64})[:2]) {
 		b := buildkit.Of(key.kernel(), key, capability)
 		b.Threads, b.Shared = key.threads(), key.shared()
 		builds = append(builds, b)

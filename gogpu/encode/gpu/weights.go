@@ -12,12 +12,18 @@ import (
 	"gogpu/gogpu/tensor"
 )
 
-const largestFP8 = 448
+const (
+	largestFP8 = 448
+	// In a narrower model, fewer terms share each sum's rounding. With down in fp8, all-MiniLM-L6-v2 has a cosine of
+	// 0.985 on some single words.
+	leastHiddenForFP8Down = 768
+)
 
 // product is a model.Linear on the GPU, and what follows it in its kernel.
 type product struct {
 	outputs, inputs int
 	gelu, residual  bool
+	fp8Out          bool // of GELU, on Hopper
 	factors         tensor.DType
 	weight          uintptr
 	scale           float64 // of the sums, which undoes those that fitted the factors to fp8
@@ -49,8 +55,8 @@ func (p *pass) emptyLayer() layer {
 		down:            product{outputs: p.Hidden, inputs: p.Intermediate, factors: p.dtype, scale: 1, residual: true},
 		activationScale: 1,
 	}
-	if p.hopper {
-		l.down.factors = narrow
+	if p.hopper && p.fp8 && p.Hidden >= leastHiddenForFP8Down {
+		l.up.fp8Out, l.down.factors = true, narrow
 	}
 	return l
 }
@@ -89,11 +95,12 @@ func (u *uploader) layer(from model.Layer, before model.Norm) layer {
 	if u.hopper {
 		qkv, mix = withoutKeyAndValueBiases(qkv, mix)
 		mix, down = withResidualNorm(mix, before), withResidualNorm(down, from.AttentionNorm)
-		if u.fp8 {
+		if l.up.fp8Out {
 			// fp8 keeps its precision over a range of 2**15, so a bound that no text can pass is tight enough.
 			l.activationScale = largestFP8 / bound(up)
 			l.down.scale /= l.activationScale
-		} else {
+		}
+		if !u.fp8 {
 			qkv, up = centred(qkv), centred(up)
 		}
 	} else {
