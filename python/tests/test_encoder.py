@@ -29,7 +29,7 @@ def many(device, seed=0):
 
 def test_the_default_model_agrees_with_sentence_transformers(device):
     folder = real_model(MINILM)
-    texts = [*SENTENCES, "thanks", "please", "sorry", "what", "no", "!", ":"]  # on which fp8 does worst
+    texts = [*SENTENCES, "thank", "thanks", "okay", "great", "please", "no", "!"]  # on which fp8 does worst
     expected = reference(folder).encode(texts)
     for dtype, least in (
         {"float16": 0.999, "bfloat16": 0.999, "fp8": 0.99}.items() if device == "cuda" else [(None, 0.99999)]
