@@ -1,6 +1,7 @@
 import functools
 import os
 import shutil
+import sys
 import tempfile
 
 import pytest
@@ -39,6 +40,18 @@ def pytest_runtest_setup(item):
 def pytest_runtest_call(item):
     if lacks_gpu(item):
         pytest.fail("GOGPU_REQUIRE_GPU=1, but there is no GPU", pytrace=False)
+
+
+@pytest.fixture(autouse=True)
+def spare_memory_goes_back(request):
+    """Parallel workers share a GPU, and would fill it if each kept what its largest test took."""
+    yield
+    if request.node.get_closest_marker("gpu") and gogpu.devices():
+        torch = sys.modules.get("torch")
+        if torch and torch.cuda.is_initialized() and torch.cuda.memory_reserved() > 1 << 30:
+            torch.cuda.empty_cache()
+        if gogpu.memory_stats("cuda").cached > 1 << 30:
+            gogpu.empty_cache()
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
