@@ -38,23 +38,21 @@ func multiprocessorOf(capability int) (multiprocessor, error) {
 	return sm, nil
 }
 
-func roundUp(n, to int) int { return (n + to - 1) / to * to }
-
 // OccupancyOf computes the occupancy of blocks of `threads` threads with `dynamic` bytes of dynamic shared memory.
 func OccupancyOf(capability int, r compile.Resources, threads, dynamic int) (Occupancy, error) {
 	sm, err := multiprocessorOf(capability)
 	if err != nil {
 		return Occupancy{}, err
 	}
-	warps := roundUp(threads, warp) / warp
-	shared := roundUp(r.StaticShared+dynamic, 256)
+	warps := dispatch.RoundUp(threads, warp) / warp
+	shared := dispatch.RoundUp(r.StaticShared+dynamic, 256)
 	if capability >= 80 {
-		shared = roundUp(r.StaticShared+dynamic+1024, 128) // the driver keeps 1 KiB of each block's
+		shared = dispatch.RoundUp(r.StaticShared+dynamic+1024, 128) // the driver keeps 1 KiB of each block's
 	}
 	o := Occupancy{Block: threads, MaxWarps: sm.warps, Limits: map[string]int{
 		"warps":         sm.warps / warps,
 		"blocks":        sm.blocks,
-		"registers":     16384 / roundUp(max(r.Registers, 1)*warp, 256) * 4 / warps,
+		"registers":     16384 / dispatch.RoundUp(max(r.Registers, 1)*warp, 256) * 4 / warps,
 		"shared memory": sm.shared / max(shared, 128),
 	}}
 	// On a tie, the limit that the programmer cannot lift is the one named.

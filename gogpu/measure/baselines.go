@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
 	"time"
 
 	"gogpu/gogpu/fault"
@@ -49,7 +48,7 @@ func RecordBaseline(ctx context.Context, path string, timing StoredTiming) error
 	if err != nil {
 		return err
 	}
-	defer unlockBaselines(file)
+	defer store.Unlock(file)
 	contents, err := loadBaselines(file)
 	if err != nil {
 		return err
@@ -112,22 +111,16 @@ func lockBaselines(ctx context.Context, path string) (*os.File, error) {
 		if err != nil {
 			return nil, err
 		}
-		err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+		busy, err := store.TryLock(file)
 		// The last holder may have put a new file in the place of this one.
 		held, _ := file.Stat()
-		if named, _ := os.Stat(path); err == nil && os.SameFile(held, named) {
+		if named, _ := os.Stat(path); !busy && err == nil && os.SameFile(held, named) {
 			return file, nil
 		}
-		unlockBaselines(file)
-		if err != nil && !errors.Is(err, syscall.EWOULDBLOCK) {
+		store.Unlock(file)
+		if err != nil {
 			return nil, fmt.Errorf("locking %s: %w", path, err)
 		}
 	}
 	return nil, fmt.Errorf("another process has kept %s locked for %v", path, baselinePatience)
-}
-
-// unlockBaselines does not leave it to Close, since a forked child may share the open file.
-func unlockBaselines(file *os.File) {
-	_ = syscall.Flock(int(file.Fd()), syscall.LOCK_UN)
-	_ = file.Close()
 }

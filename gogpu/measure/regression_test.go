@@ -10,6 +10,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"gogpu/gogpu/store"
 )
 
 func drawnTiming(random *rand.Rand, ms, noise float64) StoredTiming {
@@ -66,7 +68,7 @@ func TestWaitingForBaselinesCanBeCancelled(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer unlockBaselines(held)
+	defer store.Unlock(held)
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 	defer cancel()
 	if err := RecordBaseline(ctx, path, StoredTiming{Name: "x", Summary: Summary{1, 1, 1, 1}}); err == nil {

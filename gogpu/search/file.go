@@ -34,8 +34,6 @@ const (
 	sumBytes    = 4
 )
 
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
 type header struct {
 	Options
 	Size       int64 `json:"size"`
@@ -52,7 +50,7 @@ type header struct {
 func framed(text []byte) []byte {
 	data := binary.LittleEndian.AppendUint32([]byte(magic), fileVersion)
 	data = append(binary.LittleEndian.AppendUint32(data, uint32(len(text))), text...)
-	return binary.LittleEndian.AppendUint32(data, crc32.Checksum(data, castagnoli))
+	return binary.LittleEndian.AppendUint32(data, crc32.Checksum(data, store.Castagnoli))
 }
 
 // Save replaces a file with the index. Searches go on meanwhile, and writes wait.
@@ -86,7 +84,7 @@ func (x *Index) writeTo(t *task, file io.Writer) error {
 	if _, err := file.Write(framed(text)); err != nil {
 		return err
 	}
-	sum := crc32.New(castagnoli)
+	sum := crc32.New(store.Castagnoli)
 	if err := x.kind.save(t, io.MultiWriter(file, sum)); err != nil {
 		return err
 	}

@@ -165,7 +165,7 @@ func (o *originals) write(t *task, places []int32, rows uintptr, pitch int64) er
 				copy(o.inMemory(place), row)
 				continue
 			}
-			if o.sums[place] = crc32.Checksum(row, castagnoli); int64(place) < o.loadedRows() {
+			if o.sums[place] = crc32.Checksum(row, store.Castagnoli); int64(place) < o.loadedRows() {
 				continue
 			}
 			if run == nil {
@@ -196,7 +196,7 @@ func (o *originals) read(op string, place int32, to []byte) (err error) {
 	switch {
 	case errors.Is(err, io.EOF):
 		err = errors.New("it has been truncated")
-	case err == nil && crc32.Checksum(to, castagnoli) == o.sums[place]:
+	case err == nil && crc32.Checksum(to, store.Castagnoli) == o.sums[place]:
 		return nil
 	case err == nil:
 		err = errors.New("it has been changed")

@@ -97,7 +97,7 @@ func readHeader(op string, file io.Reader) (h header, start int64, err error) {
 		return h, 0, err
 	}
 	end := leadBytes + length
-	if crc32.Checksum(all[:end], castagnoli) != binary.LittleEndian.Uint32(all[end:]) {
+	if crc32.Checksum(all[:end], store.Castagnoli) != binary.LittleEndian.Uint32(all[end:]) {
 		return h, 0, fault.Value.Errorf("%s is damaged: its header does not match its checksum", op)
 	}
 	if err := json.Unmarshal(all[leadBytes:end], &h); err != nil {
@@ -122,7 +122,7 @@ func verify(ctx context.Context, op string, file *io.SectionReader, start, lengt
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		sum, length = crc32.Update(sum, castagnoli, part), length-int64(len(part))
+		sum, length = crc32.Update(sum, store.Castagnoli, part), length-int64(len(part))
 	}
 	if err := readFull(op, rest, buffer[:sumBytes]); err != nil {
 		return err

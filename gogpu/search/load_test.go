@@ -17,6 +17,7 @@ import (
 	"gogpu/gogpu/dispatch"
 	"gogpu/gogpu/fault"
 	"gogpu/gogpu/internal/testkit"
+	"gogpu/gogpu/store"
 	"gogpu/gogpu/tensor"
 )
 
@@ -39,7 +40,7 @@ func fixtures(t testing.TB) (parts [][2][]byte) {
 
 // sealed makes a file with the right checksums, so that the checks behind them are reached.
 func sealed(header, sections []byte) []byte {
-	return binary.LittleEndian.AppendUint32(append(framed(header), sections...), crc32.Checksum(sections, castagnoli))
+	return binary.LittleEndian.AppendUint32(append(framed(header), sections...), crc32.Checksum(sections, store.Castagnoli))
 }
 
 func open(data []byte) (*Index, error) { return openOn(data, 1) }

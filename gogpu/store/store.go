@@ -4,6 +4,7 @@ package store
 import (
 	"crypto/rand"
 	"errors"
+	"hash/crc32"
 	"io"
 	"io/fs"
 	"os"
@@ -20,6 +21,9 @@ func CacheDir() string {
 	}
 	return ""
 }
+
+// Castagnoli is the table of CRC-32C, the checksum in gogpu's files.
+var Castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // Write replaces a file, and makes its folder. Readers see the old contents or the new, never a part.
 func Write(path string, data []byte) error {

@@ -13,6 +13,7 @@ import (
 
 	"gogpu/gogpu/fault"
 	"gogpu/gogpu/images/codec"
+	"gogpu/gogpu/store"
 )
 
 // The journal is text: a line with the version and the settings, then a line for each output, of which the last
@@ -36,10 +37,8 @@ func (e entry) line() string {
 	return fmt.Sprintf(entryLayout, e.output, e.input, e.version, e.checksum)
 }
 
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
 func checksum(data []byte) string {
-	return fmt.Sprintf("%d %08x", len(data), crc32.Checksum(data, castagnoli))
+	return fmt.Sprintf("%d %08x", len(data), crc32.Checksum(data, store.Castagnoli))
 }
 
 // describes reports whether a file seems to be the one that was written. An edit changes the size of a compressed image,

@@ -123,7 +123,7 @@ func (o *Outputs) take() (err error) {
 		return fault.Value.Errorf("cannot write to the folder %q: %w", o.shown, store.Cause(err))
 	}
 	// A file system that cannot lock is used without.
-	if errors.Is(unix.Flock(int(o.lock.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
+	if busy, _ := store.TryLock(o.lock); busy {
 		return fault.Value.Errorf("another run is writing to %q: wait for it, close it, or choose another folder", o.shown)
 	}
 	return nil
@@ -257,7 +257,6 @@ func (o *Outputs) Close() {
 	if o.log != nil {
 		_ = o.log.Close()
 	}
-	_ = unix.Flock(int(o.lock.Fd()), unix.LOCK_UN) // a forked child would otherwise keep it
-	_ = o.lock.Close()
+	store.Unlock(o.lock)
 	o.lock = nil
 }

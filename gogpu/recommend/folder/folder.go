@@ -85,8 +85,6 @@ func Copy(ctx context.Context, to io.Writer, from io.Reader) (total int64, err e
 	return total, err
 }
 
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
 func digests(ctx context.Context, data string, names []string) ([]digest, error) {
 	all := make([]digest, len(names))
 	return all, cpu.For(ctx, cpu.Workers(), int64(len(names)), func(_ int, i int64) error {
@@ -97,7 +95,7 @@ func digests(ctx context.Context, data string, names []string) ([]digest, error)
 			return fault.KindOf(err).Errorf("%q: %w", names[i], err)
 		}
 		defer file.Close() //nolint:errcheck // it is only read
-		sum := crc32.New(castagnoli)
+		sum := crc32.New(store.Castagnoli)
 		all[i].Bytes, err = Copy(ctx, sum, file)
 		all[i].CRC = sum.Sum32()
 		return err

@@ -71,14 +71,13 @@ func Write(ctx context.Context, path string, write func(data string) error) erro
 	if err != nil {
 		return store.Cause(err)
 	}
-	defer held.Close() //nolint:errcheck // it is only read
-	// Writers take turns, as each clears away the others' files. A file system without locks gives another error.
-	for errors.Is(unix.Flock(int(held.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
+	defer store.Unlock(held)
+	// Writers take turns, as each clears away the others' files. A file system that cannot lock is used without.
+	for busy, _ := store.TryLock(held); busy; busy, _ = store.TryLock(held) {
 		if time.Sleep(20 * time.Millisecond); ctx.Err() != nil {
 			return ctx.Err()
 		}
 	}
-	defer unix.Flock(int(held.Fd()), unix.LOCK_UN) //nolint:errcheck // a forked child would otherwise keep it
 	sweep(path)
 	defer sweep(path)
 	m := manifest{format, version, "data-" + rand.Text()[:16], map[string]digest{}}
