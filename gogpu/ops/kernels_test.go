@@ -63,6 +63,7 @@ func allBuilds(capability int) (builds []buildkit.Build) {
 	for _, key := range []dispatch.StridedKey{{Rank: 1, Word: 1}, {Rank: 3, Word: 16}, {Rank: tensor.MaxRank + 1, Word: 8, Wide: true}} {
 		builds = append(builds, buildkit.Of(&dispatch.Strided, key, capability))
 	}
+	builds = append(builds, buildkit.Of(dispatch.Lines, struct{}{}, capability))
 	for _, entry := range []string{"read_memory", "fma_float32", "fma_float64", "nothing"} {
 		probe := &dispatch.Builtin[string]{File: "measure/probes.cu", Entry: entry}
 		builds = append(builds, buildkit.Of(probe, entry, capability))

@@ -3,7 +3,6 @@ package search
 import (
 	"testing"
 
-	"gogpu/gogpu/dispatch"
 	"gogpu/gogpu/internal/buildkit"
 	"gogpu/gogpu/tensor"
 )
@@ -14,7 +13,6 @@ func TestKernelsCompile(t *testing.T) {
 			buildkit.Of(ingestRows, conversion{tensor.Float64, tensor.Float16}, capability),
 			buildkit.Of(ingestRows, conversion{tensor.Float8E4M3, tensor.BFloat16}, capability),
 			buildkit.Of(ingestRows, conversion{tensor.Int64, tensor.Float32}, capability),
-			buildkit.Of(dispatch.Lines, struct{}{}, capability),
 			buildkit.Of(allowCollect, tensor.Int64, capability),
 			buildkit.Of(allowList, only{}, capability),
 			buildkit.Of(mergeShards, only{}, capability),
