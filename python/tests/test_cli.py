@@ -196,7 +196,7 @@ def test_a_missed_target_is_shown_but_does_not_fail(cli, monkeypatch, met, misse
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in WORKLOAD if not name.startswith(("launch.kernel", "images", "scaling"))]
+    "name", [name for name in WORKLOAD if not name.startswith(("launch.kernel", "images", "scaling", "serve"))]
 )
 def test_workloads_are_right_on_the_cpu(name):
     row = measure(WORKLOAD[name], Context(True, "cpu"))

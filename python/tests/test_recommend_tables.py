@@ -286,5 +286,5 @@ def test_a_users_last_word_counts(read, tmp_path, header, late, early):
     events = tmp_path / "events"
     events.write_text(f"user_id,book_id,rating,{header}\nann,1,5,{late}\nann,1,1,{early}\nann,2,3,{late}\n")
     rec = read(CLEAN, interactions=events)
-    assert rec._read("likes") == [["ann"], [[0]]]
+    assert rec._read("likes") == [[[0]], [[1]]]  # the rows that she likes, and her others
     assert "says which are the latest" in rec.info.notes[-1]

@@ -58,10 +58,10 @@ def test_a_visitor_asks_likes_and_filters(page, expect, rec):
         page.keyboard.press("Enter")
         expect(status).to_contain_text("needs a token")
 
-        for name, value in {"Token": "s3cret", "Results": "4", "Diversity": "0"}.items():
+        for name, value in {"Text": "bold", "Token": "s3cret", "Results": "4", "Diversity": "0"}.items():
             page.get_by_label(name).fill(value)
         page.get_by_role("button", name="Recommend").click()
-        shows(found := rec.recommend(MARKUP, k=4, diversity=0))
+        shows(found := rec.recommend("bold", k=4, diversity=0))  # tags are not embedded
         expect(titles.first).to_have_text(MARKUP)
         expect(page.locator("th").nth(2)).to_have_text("semantic")
         expect(page.locator("tbody tr").nth(1).locator("td").nth(2)).to_have_text(f"{found[1].parts['semantic']:.3f}")
