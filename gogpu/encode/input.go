@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"gogpu/gogpu/device/cpu"
+	"gogpu/gogpu/dispatch"
 	"gogpu/gogpu/encode/model"
 	"gogpu/gogpu/fault"
 )
@@ -51,7 +52,7 @@ func (e *Encoder) prompt(in *Input) string {
 func (e *Encoder) Tokenize(ctx context.Context, in Input) (Input, error) {
 	const piece = 64
 	texts, prompt := in.Texts, e.prompt(&in)
-	pieces, lengths := make([][]int32, (len(texts)+piece-1)/piece), make([]int32, len(texts))
+	pieces, lengths := make([][]int32, dispatch.CeilDiv(len(texts), piece)), make([]int32, len(texts))
 	err := cpu.Chunks(ctx, int64(len(texts)), piece, func(start, end int64) {
 		ids := make([]int32, 0, 24*(end-start))
 		for i := start; i < end && ctx.Err() == nil; i++ { // one odd text can take a tenth of a second

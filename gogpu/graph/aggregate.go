@@ -66,18 +66,24 @@ func PlanAggregateBackward(r dispatch.Request, g *Graph, grad, x, y, dx *dispatc
 	return &a.Call, a.plan(op, r, reduce)
 }
 
-func (a *aggregation) plan(op string, r dispatch.Request, reduce string) error {
+// checkAll reads the reduction, and checks the arrays.
+func (a *aggregation) checkAll(op, reduce string) error {
 	chosen, err := dispatch.Choose(op, "reduction", reduce, reductions)
 	if err != nil {
 		return err
 	}
-	if err := a.check(op); err != nil {
+	a.reduce = pass(chosen)
+	return a.check(op)
+}
+
+func (a *aggregation) plan(op string, r dispatch.Request, reduce string) (err error) {
+	if err := a.checkAll(op, reduce); err != nil {
 		return err
 	}
 	if a.Target, err = a.g.Place(op, r, a.Operands); err != nil {
 		return err
 	}
-	a.reduce, a.Run, a.width, a.real = pass(chosen), a.run, a.in.Len()/max(a.g.Nodes, 1), tensor.Float32
+	a.Run, a.width, a.real = a.run, a.in.Len()/max(a.g.Nodes, 1), tensor.Float32
 	if a.in.DType == tensor.Float64 {
 		a.real, a.Precision = tensor.Float64, "float64"
 	}

@@ -17,7 +17,7 @@ const aggregateOp = "aggregate"
 // PlanAggregate is that of a graph. The arrays may be on the host or any one GPU, and the call waits for the parts.
 func (p *Partition) PlanAggregate(r dispatch.Request, x, out *dispatch.Operand, reduce string) (_ *dispatch.Call, err error) {
 	a := &aggregation{g: p.host, in: x, out: out}
-	if err := a.checkAll(reduce); err != nil {
+	if err := a.checkAll(aggregateOp, reduce); err != nil {
 		return nil, err
 	}
 	a.Run = func(ctx context.Context) error {
@@ -30,13 +30,6 @@ func (p *Partition) PlanAggregate(r dispatch.Request, x, out *dispatch.Operand, 
 	}
 	a.Target, err = p.place(aggregateOp, r, a.Operands)
 	return &a.Call, err
-}
-
-func (a *aggregation) checkAll(reduce string) error {
-	if _, err := dispatch.Choose(aggregateOp, "reduction", reduce, reductions); err != nil {
-		return err
-	}
-	return a.check(aggregateOp)
 }
 
 func (c *crew) aggregateWhole(x, out *dispatch.Operand, reduce string) error {
@@ -109,7 +102,7 @@ func (a *aggregation) checkPart(earlier, outs []dispatch.Operand, reduce string,
 		return fault.Value.Errorf("%s: expected %s to have a row for each of its part's %d vertices, got shape %s",
 			aggregateOp, x.Name, a.g.Nodes, tensor.FormatShape(x.Shape))
 	}
-	if err := a.checkAll(reduce); err != nil {
+	if err := a.checkAll(aggregateOp, reduce); err != nil {
 		return err
 	}
 	if len(earlier) > 0 && (x.DType != earlier[0].DType || !slices.Equal(x.Shape[1:], earlier[0].Shape[1:])) {

@@ -50,15 +50,6 @@ type Draft struct {
 	text    []*table.Column
 }
 
-// Build is NewDraft, and then the draft's Build.
-func Build(ctx context.Context, items *table.Table, o Options) (*Recommender, error) {
-	d, err := NewDraft(ctx, items, o)
-	if err != nil {
-		return nil, err
-	}
-	return d.Build(ctx, o)
-}
-
 // NewDraft uses the options about columns and interactions. It is quick, and needs no model.
 func NewDraft(ctx context.Context, items *table.Table, o Options) (*Draft, error) {
 	d := &Draft{catalog: &catalog{about: about{CategorySeparator: cmp.Or(o.CategorySeparator, "|"), Notes: slices.Clone(items.Notes)}}}

@@ -114,7 +114,7 @@ func (d *Draft) embed(ctx context.Context, r *Recommender, o *Options) error {
 	count, dim := r.Len(), int64(r.vectors.dim)
 	step := int(max(1, chunkBytes/(4*dim)))
 	o.Progress("embedding", 0, count)
-	return cpu.For(ctx, 2, int64((count+step-1)/step), func(_ int, chunk int64) error {
+	return cpu.For(ctx, 2, int64(dispatch.CeilDiv(count, step)), func(_ int, chunk int64) error {
 		first := int(chunk) * step
 		texts := make([]string, min(step, count-first))
 		for i := range texts {

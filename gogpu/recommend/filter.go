@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"gogpu/gogpu/device/cpu"
+	"gogpu/gogpu/dispatch"
 	"gogpu/gogpu/fault"
 )
 
@@ -118,7 +119,7 @@ func (c *catalog) passing(ctx context.Context, f *filter) ([]int32, error) {
 // scan tries every item.
 func (c *catalog) scan(ctx context.Context, passes test) ([]int32, error) {
 	const step, workers = 1 << 14, 2
-	pieces := make([][]int32, (c.Len()+step-1)/step)
+	pieces := make([][]int32, dispatch.CeilDiv(c.Len(), step))
 	err := cpu.For(ctx, workers, int64(len(pieces)), func(_ int, piece int64) error {
 		var room [step]int32
 		rows := room[:0]

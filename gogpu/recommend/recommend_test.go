@@ -36,7 +36,8 @@ func stocked(tb testing.TB, count, dim int) *Recommender {
 	}
 	o := Options{Vectors: hostOperand("vectors", vectors, tensor.Float32, int64(count), int64(dim)), Device: new(tensor.Host)}
 	o.Neighbors = new(0)
-	r := must(Build(tb.Context(), must(table.Parse(tb.Context(), "items", text.String())), o))
+	draft := must(NewDraft(tb.Context(), must(table.Parse(tb.Context(), "items", text.String())), o))
+	r := must(draft.Build(tb.Context(), o))
 	tb.Cleanup(func() { r.Close(); clear(vectors) })
 	return r
 }

@@ -226,7 +226,12 @@ func (p *whereParser) among(c *table.Column, values ...json.RawMessage) (test, e
 	has := memberOf(cells)
 	if c.Kind == table.List {
 		return func(row int32) bool {
-			return slices.ContainsFunc(strings.Split(c.Cells.At(int(row)), table.ListSeparator), has)
+			for item := range strings.SplitSeq(c.Cells.At(int(row)), table.ListSeparator) {
+				if has(item) {
+					return true
+				}
+			}
+			return false
 		}, nil
 	}
 	return func(row int32) bool { return has(c.Cells.At(int(row))) }, nil

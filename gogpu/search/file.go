@@ -95,9 +95,9 @@ func (x stored) summarise(h *header) { h.Centroids = int64(len(x.lists)) }
 
 func (x stored) save(t *task, sections io.Writer) error {
 	lists := int64(len(x.lists))
-	numbers, centroids, used := make([]int64, 0, lists+x.size), make([]int32, lists), x.used()
-	for i, l := range x.lists {
-		numbers, centroids[i] = append(numbers, l.count), int32(i)
+	numbers, centroids, used := make([]int64, 0, lists+x.size), counting(0, lists), x.used()
+	for _, l := range x.lists {
+		numbers = append(numbers, l.count)
 	}
 	for _, slot := range used {
 		numbers = append(numbers, x.ids[slot])

@@ -158,15 +158,6 @@ func (x *graphed) train(t *task, _ *dispatch.Operand) (err error) {
 	return err
 }
 
-// counting returns the numbers from first up to end.
-func counting(first, end int64) []int32 {
-	numbers := make([]int32, end-first)
-	for i := range numbers {
-		numbers[i] = int32(first) + int32(i)
-	}
-	return numbers
-}
-
 func (d *draft) startCount() int64 { return int64(len(d.entries)) + d.size - d.linked }
 
 // listStarts must follow a change to the entries, or to the nodes that wait.

@@ -73,3 +73,12 @@ func (t *task) move(dst, src block, r route) error { return now(t.planMove(dst, 
 func (t *task) moveLines(dst, src uintptr, bytes int64, r route) error {
 	return now(t.planLines(r, lines{dst, src, bytes}))
 }
+
+// counting returns the numbers from first up to end.
+func counting(first, end int64) []int32 {
+	numbers := make([]int32, end-first)
+	for i := range numbers {
+		numbers[i] = int32(first) + int32(i)
+	}
+	return numbers
+}

@@ -29,9 +29,9 @@ func (x *sharded) save(t *task, sections io.Writer) error {
 		return nil
 	}
 	numbers, places := make([]int64, 0, int64(len(x.lists))+x.size), make([]place, 0, x.size)
-	var centroids []int32
-	for i, l := range x.lists {
-		numbers, centroids = append(numbers, l.count), append(centroids, int32(i))
+	centroids := counting(0, int64(len(x.lists)))
+	for _, l := range x.lists {
+		numbers = append(numbers, l.count)
 	}
 	for i := range x.runs() {
 		for number, shard := range x.shards {

@@ -1,7 +1,6 @@
 package search
 
 import (
-	"math/rand/v2"
 	"slices"
 
 	"gogpu/gogpu/dispatch"
@@ -62,14 +61,13 @@ func (l *lesson) attend(m *member) func([]tensor.Tensor, batch) error {
 // supply sends one vector from each of as many equal stretches of the shard as its quota.
 func (l *lesson) supply(m *member, fresh batch) error {
 	first, count, size := l.quotas[m.number], l.quotas[m.number+1]-l.quotas[m.number], m.shard.size+fresh.count()
-	random, used := rand.New(rand.NewPCG(uint64(m.number), 0)), m.shard.used()
+	used := m.shard.used()
 	var old, added []int32
-	for i := range count {
-		row := i * size / count
-		if row += random.Int64N((i+1)*size/count - row); row < m.shard.size {
+	for _, row := range spread(0, size, count, uint64(m.number)) {
+		if int64(row) < m.shard.size {
 			old = append(old, used[row])
 		} else {
-			added = append(added, int32(row-m.shard.size))
+			added = append(added, row-int32(m.shard.size))
 		}
 	}
 	if err := m.gather(m.shard.rows, old, m.sendRows(l.sample.At(first*m.dim))); err != nil {

@@ -8,7 +8,6 @@ import re
 import secrets
 import subprocess
 import sys
-import urllib.request
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -41,6 +40,8 @@ class Run:
 
 def fetch(url: str, body: Any = None) -> bytes:
     """Ignores any proxy that the environment names."""
+    import urllib.request  # every command imports this module
+
     data = None if body is None else json.dumps(body).encode()
     request = urllib.request.Request(url, data, {"Authorization": f"Bearer {TOKEN}"})
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=60) as response:

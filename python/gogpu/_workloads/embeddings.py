@@ -41,3 +41,8 @@ def clustered(context: Context, count: int, seed: int = 0) -> Any:
         return torch.nn.functional.normalize(clean) + _NOISE / DIM**0.5 * _normal(context, generator, n, DIM)
 
     return _in_pieces(context, count, seed, draw)
+
+
+def recall_of(ids: Any, exact: Any) -> float:
+    """The share of each query's exact neighbours that are among its ids."""
+    return float((exact[:, :, None] == ids[:, None]).any(2).float().mean())

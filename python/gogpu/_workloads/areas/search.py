@@ -10,7 +10,7 @@ from typing import Any
 from gogpu import search
 from gogpu._peers import Unavailable
 from gogpu._workloads.context import Context
-from gogpu._workloads.embeddings import clustered, scattered
+from gogpu._workloads.embeddings import clustered, recall_of, scattered
 from gogpu._workloads.timing import OURS, Sides, time_calls, time_work
 from gogpu._workloads.workload import Goal, Times, Workload, WrongResult, require_right
 
@@ -88,7 +88,7 @@ def _lists(tuned: bool, context: Context) -> Times:
 
     def recall(probes: int) -> float:
         ids = index.search(queries, _K, probes=probes)[1]
-        return float((exact[:, :, None] == ids[:, None]).any(2).float().mean())
+        return recall_of(ids, exact)
 
     # A quick run has too few vectors in each cluster for the default to do.
     probes, lists = 1 if tuned or context.quick else index.probes or 1, index.lists or 1

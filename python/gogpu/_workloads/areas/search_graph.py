@@ -11,7 +11,7 @@ from functools import partial
 from gogpu._peers import Unavailable
 from gogpu._workloads.areas.search import indexed
 from gogpu._workloads.context import Context
-from gogpu._workloads.embeddings import DIM, clustered
+from gogpu._workloads.embeddings import DIM, clustered, recall_of
 from gogpu._workloads.timing import OURS, Sides, time_work, timed_once
 from gogpu._workloads.workload import Goal, Times, Workload, WrongResult, require_right
 
@@ -42,7 +42,7 @@ def _measure(context: Context, size: int, bits: int | None) -> dict[str, Times]:
     exact, (scores, ids) = flat.search(queries, _K)[1], index.search(queries, _K)
     require_right(scores, (index.vectors(ids).float() * queries[:, None]).sum(2), atol=2e-6)
     require_right(torch.stack([index.search(query, _K)[1] for query in queries]), ids)
-    recall = float((exact[:, :, None] == ids[:, None]).any(2).float().mean())
+    recall = recall_of(ids, exact)
     if recall < _RECALL:
         raise WrongResult(f"recall@{_K} is only {recall:.4f}")
 

@@ -14,7 +14,7 @@ from typing import Any, Literal
 from gogpu import search
 from gogpu._peers import Unavailable
 from gogpu._workloads.context import Context
-from gogpu._workloads.embeddings import DIM, clustered
+from gogpu._workloads.embeddings import DIM, clustered, recall_of
 from gogpu._workloads.timing import OURS, time_calls, timed_once
 from gogpu._workloads.workload import Goal, Times, Workload, WrongResult, require_right
 
@@ -73,7 +73,7 @@ def _measure(context: Context, chunks: int, rescore: Rescore) -> dict[str, Times
             found = torch.nn.functional.cosine_similarity(index.vectors(ids).float(), queries[:, None].float(), 2)
             require_right(scores, found, atol=2e-6)
         require_right(torch.stack([index.search(query, _K)[1] for query in queries[:32]]), ids[:32])
-        recall, each = float((exact[:, :, None] == ids[:, None]).any(2).float().mean()), index.nbytes / len(index)
+        recall, each = recall_of(ids, exact), index.nbytes / len(index)
         note = (
             f"recall@{_K} is {recall:.4f}, with {index.probes} of {index.lists:,} lists, and {each:.1f} bytes a vector "
             f"on the GPU, of which {index.code_bytes} are its code"
