@@ -98,7 +98,10 @@ def trained(kind, normalizer, splitter, processor=TEMPLATE):
     t.train_from_iterator([*PROSE, " ".join(ODD)] * 2, trainer)
     t.add_special_tokens([AddedToken("<l>", lstrip=True), AddedToken("<r>", rstrip=True), "[MASK]", "<w>x"])
     t.add_tokens([AddedToken("<w>", single_word=True), "New", AddedToken("<mask>", lstrip=True)])
-    return t.to_str()
+    spec = json.loads(t.to_str())
+    if kind == "unigram":  # tokenizers reads some 17-digit scores a bit off, and would then have another model
+        spec["model"]["vocab"] = [[piece, round(score, 10)] for piece, score in spec["model"]["vocab"]]
+    return json.dumps(spec, ensure_ascii=False, separators=(",", ":"))
 
 
 BERT = processors.BertProcessing(("</s>", 2), ("<s>", 0))
