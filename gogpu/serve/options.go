@@ -24,7 +24,9 @@ type Options struct {
 	Timeout   time.Duration // from a request's last byte to its answer
 	Test      *ab.Test
 
-	patience time.Duration // replaces the constant, in tests
+	// These replace the constants, in tests.
+	patience time.Duration
+	room     int64
 }
 
 const (
@@ -32,7 +34,7 @@ const (
 	patience      = 10 * time.Second
 	idleTimeout   = time.Minute
 	maxHeader     = 16 << 10
-	mostDiscarded = 64 << 20 // of a body that is too large
+	mostDiscarded = 64 << 20 // of a body that is refused
 	// Beyond those that the queue can hold. More wait in the system's backlog.
 	spareConnections = 4096
 	// A second lane lets one batch's work on the host overlap another's on the GPU.

@@ -3,9 +3,7 @@ package serve
 import (
 	"context"
 	"errors"
-	"io"
 	"net/http"
-	"os"
 	"sync"
 	"time"
 
@@ -36,9 +34,11 @@ type call struct {
 
 func (s *Server) recommend(w http.ResponseWriter, r *http.Request) {
 	var c *call
-	body, err := s.readBody(r)
+	b := body{source: r.Body, room: &s.room}
+	defer b.release()
+	data, err := s.readBody(r, &b)
 	if err == nil {
-		c, err = s.admit(r.Context(), body)
+		c, err = s.admit(r.Context(), data)
 	}
 	if err != nil {
 		refuse(w, err)
@@ -53,27 +53,6 @@ func (s *Server) recommend(w http.ResponseWriter, r *http.Request) {
 
 // buffers hold answers, which would be a third of a request's garbage.
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
-
-func (s *Server) readBody(r *http.Request) (body []byte, err error) {
-	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
-		return nil, refusef(http.StatusUnsupportedMediaType, "expected plain JSON, got the encoding %.40q", encoding)
-	}
-	if r.ContentLength <= s.options.MaxBody {
-		body, err = io.ReadAll(io.LimitReader(r.Body, s.options.MaxBody+1))
-	}
-	switch {
-	case max(int64(len(body)), r.ContentLength) > s.options.MaxBody:
-		if r.Header.Get("Expect") == "" {
-			_, _ = io.CopyN(io.Discard, r.Body, mostDiscarded) // most clients read no answer until they have sent it all
-		}
-		return nil, refusef(http.StatusRequestEntityTooLarge, "expected a body of at most %s", fault.Bytes(s.options.MaxBody))
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		return nil, refusef(http.StatusRequestTimeout, "the body did not arrive within %v", s.patience)
-	case err != nil:
-		return nil, refusef(http.StatusBadRequest, "the body could not be read: %w", err)
-	}
-	return body, nil
-}
 
 // admit holds a place in the queue while it answers. The body has been read and the answer is not yet sent, so a slow
 // client holds none.

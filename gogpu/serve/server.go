@@ -36,6 +36,7 @@ type Server struct {
 	address  net.Addr
 	patience time.Duration
 	accepted atomic.Int64 // requests that hold a place in the queue
+	room     bodyRoom
 
 	stopping sync.Once
 	drained  chan struct{}
@@ -86,6 +87,7 @@ func start(o Options, open func() (*backend, error)) (*Server, error) {
 
 func newServer(o Options, b *backend, address net.Addr) *Server {
 	s := &Server{options: o, backend: b, address: address, patience: cmp.Or(o.patience, patience), drained: make(chan struct{})}
+	s.room.size = cmp.Or(o.room, max(leastRoom, 4*o.MaxBody))
 	// A fault under load would otherwise write thousands of lines a second.
 	s.log = logs.Warnings().Named("serve").WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
 		return zapcore.NewSamplerWithOptions(core, time.Second, 10, 0)
