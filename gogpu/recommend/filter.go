@@ -20,7 +20,7 @@ type filter struct {
 	passes test
 	share  float64 // of a sample
 	// turn is held while the list is made, so that requests with one filter make it once.
-	turn   chan struct{}
+	turn   gate
 	listed bool
 	rows   []int32
 	bytes  int // that the cache has counted
@@ -80,7 +80,7 @@ func (c *catalog) filterFor(where json.RawMessage) (*filter, error) {
 	if err != nil {
 		return nil, fault.Value.Errorf("where: %w", err)
 	}
-	f = &filter{key: string(where), passes: passes, turn: make(chan struct{}, 1)}
+	f = &filter{key: string(where), passes: passes, turn: make(gate, 1)}
 	random := rand.New(rand.NewPCG(1, 1))
 	for range filterSample {
 		if passes(random.Int32N(int32(c.Len()))) {
@@ -97,23 +97,23 @@ func (c *catalog) filterFor(where json.RawMessage) (*filter, error) {
 
 // passing lists the rows that pass a filter, in order. The caller must not change them.
 func (c *catalog) passing(ctx context.Context, f *filter) ([]int32, error) {
-	select {
-	case f.turn <- struct{}{}:
-		defer func() { <-f.turn }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	if f.listed {
-		return f.rows, nil
-	}
-	err := c.slow.run(ctx, func() (err error) {
+	list := func() (err error) {
 		f.rows, err = c.scan(ctx, f.passes)
+		if f.listed = err == nil; f.listed {
+			c.filters.charge(f, 4*len(f.rows))
+		}
 		return err
-	})
-	if f.listed = err == nil; f.listed {
-		c.filters.charge(f, 4*len(f.rows))
 	}
-	return f.rows, err
+	err := f.turn.run(ctx, func() error {
+		if f.listed {
+			return nil
+		}
+		return c.slow.run(ctx, list)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return f.rows, nil
 }
 
 // scan tries every item.

@@ -107,9 +107,10 @@ func (c *catalog) rowOf(id ID) (int32, error) {
 	return row, nil
 }
 
-// gate keeps a kind of costly work to a quarter of the cores.
+// gate lets as many run at once as it has capacity.
 type gate chan struct{}
 
+// newGate keeps a kind of costly work to a quarter of the cores.
 func newGate() gate { return make(gate, max(2, cpu.Workers()/4)) }
 
 func (g gate) run(ctx context.Context, work func() error) error {

@@ -178,6 +178,9 @@ func (k *ranker) sow() {
 
 // scoreByStages sets the pool's parts that have a weight, before they are weighted.
 func (k *ranker) scoreByStages() {
+	if k.weights[Graph] == 0 && k.weights[Landmark] == 0 && k.weights[Hierarchy] == 0 {
+		return
+	}
 	s := &k.stages
 	if !s.begun {
 		k.sow()
