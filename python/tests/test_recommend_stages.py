@@ -1,6 +1,7 @@
 """The graph stage, against NetworkX, SciPy and NumPy on a graph that is made by brute force."""
 
 import itertools
+import errno
 import json
 import shlex
 from pathlib import Path
@@ -215,6 +216,22 @@ def test_the_demo_writes_the_sample_and_its_commands_run(cli):
     assert Path("my films.csv").read_bytes() == recommend.sample().read_bytes()
     assert "no folder" in cli("demo", "--films", "-o", "none/films.csv")[2]
     assert "takes no photo" in cli("demo", "--films", "other.csv")[2]
+
+
+def test_the_sample_follows_a_link_and_a_failed_write_leaves_nothing(cli, monkeypatch):
+    Path("link.csv").symlink_to("real.csv")
+    assert cli("demo", "--films", "-o", "link.csv")[0] == 0
+    assert Path("link.csv").is_symlink()
+    assert Path("real.csv").read_bytes() == recommend.sample().read_bytes()
+
+    def fill_the_disk(path, _):
+        path.write_text("half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    before = set(Path().iterdir())
+    monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
+    assert "cannot write 'films.csv': No space left" in cli("demo", "--films")[2]
+    assert set(Path().iterdir()) == before
 
 
 def test_graphsage_keeps_queries_meaningful_and_leaves_torch_alone(device):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gogpu._cli import picture
 from gogpu._cli.demo_comparison import compare_on
-from gogpu._cli.output import CommandError, print_json, progress
+from gogpu._cli.output import CommandError, drafting, print_json, progress
 from gogpu._cli.photo import MAX_PIXELS, Pixels, read_photo, sample_photo
 from gogpu._devices import device_label
 from gogpu._images.filters import make_filter
@@ -48,9 +48,9 @@ def _write_films(target: Path, as_json: bool) -> None:
     if not target.parent.is_dir():
         raise CommandError(f"there is no folder {target.parent} to write {target.name} in")
     if not target.exists():
-        partial = target.with_name(f".{target.name}.part")
-        partial.write_bytes(films)
-        partial.replace(target)
+        with drafting(target) as (draft, real):
+            draft.write_bytes(films)
+            draft.replace(real)
     elif not target.is_file() or target.read_bytes() != films:
         raise CommandError(f"there is another {target} already: move it, or give --out")
     steps = [

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import math
 import os
-import secrets
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
 
-from gogpu._cli.output import CommandError
+from gogpu._cli.output import drafting, unwritable
 from gogpu._cli.photo import Pixels
 
 _FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP", ".tif": "TIFF", ".tiff": "TIFF"}
@@ -39,41 +37,22 @@ def contact_sheet(panels: Mapping[str, Pixels]) -> Image.Image:
     return sheet
 
 
-def _refusal(path: Path, reason: object) -> CommandError:
-    return CommandError(f"cannot write {str(path)!r}: {reason}")
-
-
-@contextmanager
-def _draft(path: Path) -> Iterator[tuple[Path, Path]]:
-    """An empty file beside the one that `path` leads to, and that one."""
-    target = Path(os.path.realpath(path))
-    draft = target.with_name(f".gogpu-{secrets.token_hex(8)}.tmp")
-    try:
-        draft.touch(exist_ok=False)
-        try:
-            yield draft, target
-        finally:
-            draft.unlink(missing_ok=True)
-    except (OSError, ValueError) as error:
-        raise _refusal(path, getattr(error, "strerror", None) or error) from error
-
-
 def check_writable(path: Path, source: Path) -> None:
-    with _draft(path) as (_, target):
+    with drafting(path) as (_, target):
         if target.is_dir():
-            raise _refusal(path, "it is a folder; give a file's name")
+            raise unwritable(path, "it is a folder; give a file's name")
         if target.exists() and target.samefile(source):
-            raise _refusal(path, "it is the photo itself; choose another name with -o")
+            raise unwritable(path, "it is the photo itself; choose another name with -o")
         if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
-            raise _refusal(path, "it is not a file that may be replaced")
+            raise unwritable(path, "it is not a file that may be replaced")
         if path.suffix.lower() not in _FORMATS:
-            raise _refusal(path, f"its name must end in one of {', '.join(_FORMATS)}")
+            raise unwritable(path, f"its name must end in one of {', '.join(_FORMATS)}")
 
 
 def save(picture: Image.Image, path: Path) -> None:
     """The file appears whole or not at all."""
     kind = _FORMATS[path.suffix.lower()]
     options = {"PNG": {"compress_level": 2}, "TIFF": {}}.get(kind, {"quality": 92})
-    with _draft(path) as (draft, target):
+    with drafting(path) as (draft, target):
         picture.save(draft, kind, **options)
         os.replace(draft, target)

@@ -9,6 +9,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from gogpu._drafts import draft_beside
 from gogpu._lab.profile_rows import Events
 from gogpu._view import HOST
 
@@ -52,15 +53,13 @@ def save(events: Events, notes: list[str], path: str | os.PathLike[str]) -> None
         raise ValueError(f"save_trace expected the name of a file, but {given} is a folder or a device")
     if not target.parent.is_dir():
         raise FileNotFoundError(errno.ENOENT, "save_trace found no such folder", str(given.parent))
-    draft = target.with_name(f".trace-{os.urandom(8).hex()}")
     try:
-        with gzip.open(draft, "xt", 3) if given.suffix.lower() == ".gz" else open(draft, "x") as file:
-            file.write('{"traceEvents": [')
-            file.writelines(f"{',' if i else ''}\n{entry}" for i, entry in enumerate(_entries(events)))
-            about = json.dumps({"gogpu_trace": FORMAT, "notes": notes})
-            file.write(f'\n], "displayTimeUnit": "ns", "otherData": {about}}}\n')
-        draft.replace(target)
+        with draft_beside(target) as (draft, _):
+            with gzip.open(draft, "wt", 3) if given.suffix.lower() == ".gz" else open(draft, "w") as file:
+                file.write('{"traceEvents": [')
+                file.writelines(f"{',' if i else ''}\n{entry}" for i, entry in enumerate(_entries(events)))
+                about = json.dumps({"gogpu_trace": FORMAT, "notes": notes})
+                file.write(f'\n], "displayTimeUnit": "ns", "otherData": {about}}}\n')
+            draft.replace(target)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(given)) from None  # the draft's name would mean nothing
-    finally:
-        draft.unlink(missing_ok=True)
