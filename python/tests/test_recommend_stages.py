@@ -1,7 +1,7 @@
 """The graph stage, against NetworkX, SciPy and NumPy on a graph that is made by brute force."""
 
-import itertools
 import errno
+import itertools
 import json
 import shlex
 from pathlib import Path
